@@ -1,0 +1,55 @@
+"""Vision experiments over whole data sets.
+
+Names load on first use, so that importing the package costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from foveate import ops as ops
+    from foveate.api import run as run
+    from foveate.api import score as score
+    from foveate.api import sweep as sweep
+    from foveate.chunks.lazy import apply as apply
+    from foveate.chunks.lazy import open as open
+    from foveate.chunks.operator import operator as operator
+    from foveate.chunks.variables import Variable as Variable
+    from foveate.cluster import connect as connect
+    from foveate.datasets.export import export as export
+    from foveate.datasets.fixation_table import add_fixations as add_fixations
+    from foveate.datasets.importing import import_dataset as import_dataset
+    from foveate.datasets.maps import add_maps as add_maps
+    from foveate.datasets.splits import add_splits as add_splits
+    from foveate.errors import FoveateError as FoveateError
+
+_HOMES = {
+    "FoveateError": "errors",
+    "Variable": "chunks.variables",
+    "add_fixations": "datasets.fixation_table",
+    "add_maps": "datasets.maps",
+    "add_splits": "datasets.splits",
+    "apply": "chunks.lazy",
+    "connect": "cluster",
+    "export": "datasets.export",
+    "import_dataset": "datasets.importing",
+    "open": "chunks.lazy",
+    "operator": "chunks.operator",
+    "run": "api",
+    "score": "api",
+    "sweep": "api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "ops":
+        return import_module("foveate.ops")
+    if name in _HOMES:
+        return getattr(import_module(f"foveate.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'foveate' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return ["__version__", "ops", *_HOMES]

@@ -1,0 +1,71 @@
+"""The one way to compile a kernel."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from platformdirs import user_cache_path
+from xxhash import xxh3_64
+
+from foveate.chunks.variables import Array
+
+Integer = int | np.integer[Any]
+F = TypeVar("F", bound=Callable[..., Any])
+
+_numba_config: Any = numba.config  # its settings are made at run time
+
+
+def kernel(*, reorder: bool = False, inline: bool = False) -> Callable[[F], F]:
+    """Compile a function with numba, once per install.
+
+    Kernels release the GIL and start no threads: Dask supplies those. NaN and infinity keep their meaning.
+
+    Parameters
+    ----------
+    reorder
+        Let sums be regrouped, which is what allows a reduction to use vector instructions.
+    inline
+        Paste the body into its callers, for helpers of an inner loop.
+    """
+
+    def compile_function(function: F) -> F:
+        compiled = numba.njit(
+            function,
+            nogil=True,
+            error_model="numpy",
+            fastmath={"contract", "reassoc", "nsz"} if reorder else {"contract"},
+            inline="always" if inline else "never",
+        )
+        users_folder, _numba_config.CACHE_DIR = _numba_config.CACHE_DIR, _cache_folder()
+        # With no writable folder anywhere, the kernel still compiles, in each process.
+        with suppress(RuntimeError):
+            compiled.enable_caching()
+        _numba_config.CACHE_DIR = users_folder
+        return cast(F, compiled)
+
+    return compile_function
+
+
+@cache
+def _cache_folder() -> str:
+    """A folder named after every kernel's source: numba alone misses a changed helper in another file."""
+    digest = xxh3_64()
+    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
+        if b"@kernel" in (source := path.read_bytes()):
+            digest.update(source)
+    return str(Path(_numba_config.CACHE_DIR or user_cache_path("foveate"), "kernels", digest.hexdigest()))
+
+
+LANES = 16  # float32 values in a cache line
+
+
+@kernel()
+def aligned_zeros(count: int) -> Array:
+    """A float32 accumulator that starts on a cache line: stores that straddle two cost double."""
+    zeros = np.zeros(count + LANES, np.float32)
+    skip = (LANES - np.intp(zeros.ctypes.data) // 4 % LANES) % LANES
+    return zeros[skip : skip + count]

@@ -1,0 +1,252 @@
+"""`@operator`: one declaration, from which the NumPy, lazy, command and sweep forms derive."""
+
+import inspect
+import sys
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, update_wrapper
+from importlib import import_module
+from pathlib import Path
+from typing import Any, Generic, ParamSpec, TypeVar, get_type_hints
+
+import numpy as np
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+from xxhash import xxh3_64_hexdigest
+
+from foveate.chunks.fixations import on_image
+from foveate.chunks.variables import KNOWN, Shape, Variable, read_only, size_text
+from foveate.errors import FoveateError, located, unknown
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+# A sweep step or `foveate run` would read a parameter with one of these names as its own setting.
+_SETTINGS = frozenset(
+    ("op", "name", "input", "output", "store", "split", "items", "cluster", "workers", "overwrite", "csv")
+)
+
+
+class Operator(Generic[P, R]):
+    """A function of one unpadded item, with what it reads, takes and writes."""
+
+    def __init__(
+        self, function: Callable[P, R], output: Sequence[str | Variable], version: int, suite: str | None
+    ) -> None:
+        update_wrapper(self, function)
+        self.function = function
+        self.name = function.__name__
+        self.version = version
+        self.suite = suite
+        self.builtin = function.__module__.startswith("foveate.")
+        # Set for operators of a user's file: how a worker gets the same operator, and that file's digest.
+        self.recipe: tuple[Callable[..., Any], tuple[Any, ...]] | None = None
+        self.source_digest: str | None = None
+
+        self.signature = inspect.signature(function)
+        self.hints = get_type_hints(function, include_extras=True)
+        arguments = self.signature.parameters.values()
+        positional = [argument for argument in arguments if argument.kind is not argument.KEYWORD_ONLY]
+        self.inputs = {item.name: KNOWN.get(item.name, Variable(item.name, "any")) for item in positional}
+        self.optional = {item.name for item in positional if item.default is None}
+        self.parameters = {item.name: item for item in arguments if item.name not in self.inputs}
+        self.outputs = tuple(self._declared(variable) for variable in output)
+        with located(f"operator {self.name}"):
+            self._check_declaration(positional)
+
+    def _declared(self, output: str | Variable) -> Variable:
+        if isinstance(output, Variable):
+            return output
+        return KNOWN.get(output) or Variable(output, "score" if self.hints.get("return") is float else "map")
+
+    def _check_declaration(self, positional: list[inspect.Parameter]) -> None:
+        if not positional or not self.outputs:
+            raise FoveateError("it needs at least one input and one output")
+        for argument in self.signature.parameters.values():
+            if argument.kind in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD):
+                raise FoveateError(f"name each input and parameter, in place of {argument}")
+        for argument in positional:
+            if argument.default is not None and argument.default is not argument.empty:
+                raise FoveateError(f"parameters are keyword-only: put a * before {argument.name!r}")
+        if taken := sorted(_SETTINGS & self.parameters.keys()):
+            raise FoveateError(f"rename the parameter {taken[0]!r}: sweeps and commands use that name")
+        for variable in self.outputs:
+            if not (variable.is_raster or variable.kind == "score"):
+                raise FoveateError(f"its output {variable.name!r} must be an image, a map or a score")
+
+    @property
+    def is_filter(self) -> bool:
+        """Whether it turns any picture into a new version of that picture."""
+        return [variable.name for variable in self.outputs] == ["picture"]
+
+    @property
+    def summary(self) -> str:
+        return (inspect.getdoc(self.function) or "").partition("\n")[0]
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        with located(self.name):
+            if len(args) > len(self.inputs):
+                raise FoveateError(f"takes the inputs {', '.join(self.inputs)}; parameters go by keyword")
+            given: dict[str, Any] = dict(zip(self.inputs, args, strict=False)) | kwargs
+            inputs = {name: given.pop(name) for name in self.inputs if name in given}
+            results: Any = self.compute(inputs, self.checked_parameters(given))
+        return results if len(self.outputs) > 1 else results[self.outputs[0].name]
+
+    def checked_parameters(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Every parameter's value, converted to its declared type and within its bounds."""
+        for name in given.keys() - self.parameters.keys():
+            raise unknown("parameter", name, self.parameters)
+        checked = {}
+        for name, parameter in self.parameters.items():
+            value = given.get(name, parameter.default)
+            if value is parameter.empty:
+                raise FoveateError(f"the parameter {name!r} needs a value")
+            value = value.item() if isinstance(value, np.generic) else value
+            try:
+                checked[name] = self._validators[name].validate_python(value)
+            except ValidationError as error:
+                raise FoveateError(f"{name}={value!r}: {error.errors()[0]['msg'].lower()}") from None
+        return checked
+
+    def parameter_type(self, name: str) -> Any:
+        """A parameter's annotation or, without one, the type of its default."""
+        default = self.parameters[name].default
+        return self.hints.get(name, type(default) if isinstance(default, int | float | str) else Any)
+
+    @cached_property
+    def _validators(self) -> dict[str, TypeAdapter[Any]]:
+        config = ConfigDict(allow_inf_nan=False)
+        return {name: TypeAdapter(self.parameter_type(name), config=config) for name in self.parameters}
+
+    def compute(self, inputs: Mapping[str, Any], parameters: Mapping[str, Any]) -> dict[str, Any]:
+        """Check the inputs, since numba checks no bounds, then return each output by name."""
+        checked, shape = self._checked_inputs(inputs)
+        call: Callable[..., Any] = self.function
+        returned = call(*(checked.get(name) for name in self.inputs), **parameters)
+        names = [variable.name for variable in self.outputs]
+        if not isinstance(returned, Mapping):
+            returned = {names[0]: returned}
+        if returned.keys() != set(names):
+            raise FoveateError(f"it must return a mapping with the keys {', '.join(names)}")
+        return {item.name: _checked_output(item, returned[item.name], shape) for item in self.outputs}
+
+    def _checked_inputs(self, inputs: Mapping[str, Any]) -> tuple[dict[str, Any], Shape | None]:
+        checked: dict[str, Any] = {}
+        shapes: dict[str, Shape] = {}
+        for name, variable in self.inputs.items():
+            if inputs.get(name) is None:
+                if name not in self.optional:
+                    raise FoveateError(f"the input {name!r} is missing")
+                continue
+            value = variable.check(inputs[name])
+            if variable.is_raster or variable.kind == "shape":
+                shapes[name] = value.shape[:2] if variable.is_raster else value
+            checked[name] = self._protected(value) if isinstance(value, np.ndarray) else value
+        if len(set(shapes.values())) > 1:
+            sizes = ", ".join(f"{name} is {size_text(shape)}" for name, shape in shapes.items())
+            raise FoveateError(f"the inputs differ in size: {sizes}")
+        shape = next(iter(shapes.values()), None)
+        if "x" in checked and "y" in checked:
+            self._drop_off_image(checked, shape)
+        return checked, shape
+
+    def _protected(self, array: Any) -> Any:
+        """Steps share their inputs, so none may change them. Users' code gets a copy that it may write to."""
+        return read_only(array) if self.builtin else array.copy()
+
+    def _drop_off_image(self, checked: dict[str, Any], shape: Shape | None) -> None:
+        columns = [name for name in checked if self.inputs[name].kind == "fixation" or name == "observer"]
+        if len({len(checked[name]) for name in columns}) > 1:
+            lengths = ", ".join(f"{name} has {len(checked[name])}" for name in columns)
+            raise FoveateError(f"the fixations' columns differ in length: {lengths}")
+        if shape and not (kept := on_image(checked["x"], checked["y"], *shape)).all():
+            message = f"{self.name}: dropped {np.sum(~kept)} of {len(kept)} fixations as off the image"
+            warnings.warn(message, stacklevel=5)
+            checked.update({name: self._protected(checked[name][kept]) for name in columns})
+
+    @cached_property
+    def identity(self) -> str:
+        """Changes whenever results may. Users' operators count their code in, as edits outrun versions."""
+        if self.builtin:
+            return f"{self.name} {self.version}"
+        if self.source_digest is None:
+            module = sys.modules.get(self.function.__module__)
+            file = getattr(module, "__file__", None) if self.function.__module__ != "__main__" else None
+            self.source_digest = xxh3_64_hexdigest(
+                self._pickled() + (Path(file).read_bytes() if file else b"")
+            )
+        return f"{self.name} {self.version} {self.source_digest}"
+
+    def _pickled(self) -> bytes:
+        import cloudpickle
+
+        return cloudpickle.dumps((self.function, self.outputs, self.version, self.suite))
+
+    def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+        if self.builtin:
+            return _imported, (self.function.__module__, self.name)
+        return self.recipe or (_unpickled, (self._pickled(),))
+
+    def __repr__(self) -> str:
+        outputs = ", ".join(variable.name for variable in self.outputs)
+        return f"<operator {self.name}: {', '.join(self.inputs)} -> {outputs}>"
+
+
+AnyOperator = Operator[..., Any]
+
+
+def _checked_output(variable: Variable, value: Any, shape: Shape | None) -> Any:
+    with located("its output"):
+        if not variable.is_raster:
+            return variable.check(value)
+        if np.ndim(value) == 0:
+            raise FoveateError(f"{variable.name} is a single value; annotate a score with `-> float`")
+        raster = variable.check(value)
+        if shape and raster.shape[:2] != shape:
+            raise FoveateError(f"{variable.name} is {size_text(raster.shape)}, its input {size_text(shape)}")
+        if raster.dtype == variable.dtype:
+            return raster
+        with np.errstate(over="ignore"):
+            return variable.check(raster.astype(variable.dtype))
+
+
+def _imported(module: str, name: str) -> AnyOperator:
+    return getattr(import_module(module), name)
+
+
+def _unpickled(pickled: bytes) -> AnyOperator:
+    import cloudpickle
+
+    return Operator(*cloudpickle.loads(pickled))
+
+
+def operator(
+    *, output: str | Variable | Sequence[str | Variable], version: int = 1, suite: str | None = None
+) -> Callable[[Callable[P, R]], Operator[P, R]]:
+    """Declare a function of one item as an operator.
+
+    Positional arguments name the variables that it reads; keyword-only arguments are its parameters.
+
+    Parameters
+    ----------
+    output
+        The variable that it writes. With several, the function returns a mapping. A new name is a float32
+        map, or a score if the function is annotated `-> float`; a `Variable` declares anything else.
+    version
+        Raise it when results change, so that sweeps compute them again.
+    suite
+        The name under which `foveate score` offers it.
+
+    Examples
+    --------
+    >>> @operator(output="saliency")
+    ... def brightness(image, *, gamma: float = 1.0):
+    ...     return image.mean(axis=2) ** gamma
+    >>> brightness(np.full((1, 2, 3), 3), gamma=2)
+    array([[9., 9.]], dtype=float32)
+    """
+    outputs = [output] if isinstance(output, str | Variable) else output
+    return lambda function: Operator(function, outputs, version, suite)
+
+
+def operators_in(namespace: Mapping[str, Any]) -> dict[str, AnyOperator]:
+    return {value.name: value for value in namespace.values() if isinstance(value, Operator)}

@@ -1,0 +1,116 @@
+"""Running tasks over items. Threads are here; `foveate.cluster` adds Dask behind the same methods."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
+from itertools import islice
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+from foveate.console import progress_bar
+from foveate.errors import FoveateError
+
+Shared = TypeVar("Shared")
+Task = TypeVar("Task", bound=Sized)
+Result = TypeVar("Result")
+
+
+class WorkerLostError(FoveateError):
+    """The process that ran a task died."""
+
+
+def worker_count(workers: int | None) -> int:
+    """The number asked for, or else one for each core that this process may use."""
+    if workers is not None and workers < 1:
+        raise FoveateError(f"workers={workers}: at least one is needed")
+    return workers or (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
+
+
+class Runner:
+    """Runs tasks on threads of this process. Kernels and codecs release the GIL."""
+
+    def __init__(self, workers: int | None = None, *, progress: bool = False) -> None:
+        self._workers = worker_count(workers)
+        self.progress = progress
+
+    @property
+    def slots(self) -> int:
+        """How many tasks run at once."""
+        return self._workers
+
+    @contextmanager
+    def submitter(
+        self, function: Callable[..., Any], shared: Any, label: str
+    ) -> Iterator[Callable[[Any], Any]]:
+        """Yield a function from a task to its future. No task is left running afterwards."""
+        pool = ThreadPoolExecutor(self.slots)
+        try:
+            yield lambda task: pool.submit(function, shared, task)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def result(self, future: Any) -> Any:
+        return future.result()
+
+    def map(
+        self,
+        function: Callable[[Shared, Task], Result],
+        shared: Shared,
+        tasks: Iterable[Task],
+        receive: Callable[[Task, Result], None],
+        *,
+        label: str,
+        total: int,
+        fatal: Callable[[Task], Sequence[Task]] | None = None,
+    ) -> None:
+        """Call `function(shared, task)` for each task, and `receive` here as each one ends.
+
+        Tasks are drawn only as room frees up, so memory does not grow with their number.
+
+        Parameters
+        ----------
+        total
+            The sum of the tasks' lengths, for the progress bar.
+        fatal
+            Given a task that kills its worker even when it runs alone, returns smaller ones to try instead.
+        """
+        bar = progress_bar(label, total) if self.progress else nullcontext(lambda count: None)
+        with self.submitter(function, shared, label) as submit, bar as advance:
+            suspects: list[Task] = []
+
+            def collect(task: Task, future: Any) -> bool:
+                try:
+                    result = self.result(future)
+                except WorkerLostError:
+                    return False
+                receive(task, result)
+                advance(len(task))
+                return True
+
+            for task, future in self._finished(submit, iter(tasks)):
+                if not collect(task, future):
+                    suspects.append(task)
+            # A dying worker takes its other tasks with it. Running alone clears the innocent ones.
+            while suspects:
+                task = suspects.pop()
+                if not collect(task, submit(task)):
+                    if fatal is None:
+                        raise WorkerLostError(
+                            f"{label}: a task keeps killing its worker; is it out of memory?"
+                        )
+                    suspects += fatal(task)
+
+    def _finished(self, submit: Callable[[Task], Any], tasks: Iterator[Task]) -> Iterator[tuple[Task, Any]]:
+        done: SimpleQueue[tuple[Task, Any]] = SimpleQueue()
+        running = 0
+        while True:
+            for task in islice(tasks, max(0, 2 * self.slots - running)):
+                submit(task).add_done_callback(lambda future, task=task: done.put((task, future)))
+                running += 1
+            if not running:
+                return
+            running -= 1
+            yield done.get()

@@ -1,0 +1,117 @@
+"""The selected items of a data set, in a form that travels to workers."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from foveate.chunks.fixations import COLUMNS, Fixations, Pool
+from foveate.chunks.group import damaged
+from foveate.chunks.shards import Raster, ShardReader, digest, restore
+from foveate.chunks.store import Store
+from foveate.chunks.variables import KNOWN, Array, Shape, Variable
+from foveate.errors import FoveateError
+
+Getter = Callable[[str], Any]
+
+
+def derived_variables(has: Callable[[str], bool]) -> dict[str, Variable]:
+    """What operators can read besides images, maps and scores, given which arrays exist."""
+    names = ["shape", *(name for name in COLUMNS if has(f"fixation_{name}"))]
+    return {name: KNOWN[name] for name in ([*names, "others"] if "x" in names else names)}
+
+
+def readable_variables(store: Store) -> dict[str, Variable]:
+    return store.variables | derived_variables(store.__contains__)
+
+
+def fixation_columns(variables: Collection[str]) -> list[str]:
+    """The columns that reading these variables takes."""
+    return [name for name in COLUMNS if name in variables or (name in ("x", "y") and "others" in variables)]
+
+
+@dataclass(eq=False)
+class Source:
+    """Items are numbered from 0 within the selection; `positions` gives their places in the store."""
+
+    positions: Array
+    heights: Array
+    widths: Array
+    fixations: Fixations | None = None
+    rasters: Mapping[str, Raster] = field(default_factory=dict)
+    columns: Mapping[str, Array] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, store: Store, positions: Array, variables: Collection[str]) -> "Source":
+        stored = {name: store.variables[name] for name in variables if name in store.variables}
+        rasters = {name: store.raster(name) for name, variable in stored.items() if variable.is_raster}
+        per_item = [f"{name}{suffix}" for name in stored for suffix in ("", "_digest", "_native")]
+        columns = {
+            name: store.column(name)[positions] for name in per_item if name in store and name not in rasters
+        }
+        fixations = None
+        if wanted := fixation_columns(variables):
+            rows = {name: store.column(f"fixation_{name}") for name in wanted}
+            fixations = Fixations.of_items(positions, store.column("fixation_item"), rows)
+        return cls(positions, store.heights[positions], store.widths[positions], fixations, rasters, columns)
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_pool"}
+
+    def shape(self, item: int) -> Shape:
+        return int(self.heights[item]), int(self.widths[item])
+
+    @cached_property
+    def _pool(self) -> Pool:
+        assert self.fixations
+        return Pool(self.fixations, self.heights, self.widths)
+
+    def getters(self, items: Array, given: Callable[[str, int], Any] | None = None) -> Iterator[Getter]:
+        """For each item, a function from a variable's name to its unpadded value.
+
+        `given` supplies images, maps and scores that are already in memory, in place of the store.
+        """
+        readers = {name: ShardReader(raster, self.positions[items]) for name, raster in self.rasters.items()}
+
+        def get(item: int, name: str) -> Any:
+            if name == "shape":
+                return self.shape(item)
+            if name == "others":
+                return self._pool.without(item, self.shape(item))
+            if self.fixations and name in COLUMNS:
+                return self.fixations.get(name, item)
+            expected = self.columns.get(f"{name}_digest")
+            if expected is not None and not expected[item]:
+                raise FoveateError(f"this item has no {name!r}")
+            if name not in readers:
+                return self._restored(name, item, given(name, item)) if given else self.columns[name][item]
+            pixels = self._restored(
+                name, item, readers[name].read(int(self.positions[item]), self.shape(item))
+            )
+            # Results are filed under the digest, so pixels changed behind our back must not pass.
+            if expected is not None and digest(pixels) != expected[item]:
+                raise damaged(self.rasters[name].location)
+            return pixels
+
+        return (partial(get, item) for item in items.tolist())
+
+    def _restored(self, name: str, item: int, value: Any) -> Any:
+        natives = self.columns.get(f"{name}_native")
+        return value if natives is None else restore(value, natives[item])
+
+    def digests(self, name: str) -> Array:
+        """For each item, a number that changes whenever its value of the variable does."""
+        shapes = self.heights.astype(np.uint64) << np.uint64(32) | self.widths.astype(np.uint64)
+        if name == "shape":
+            return shapes
+        if self.fixations and name == "others":
+            own = self.fixations.digests("x") * np.uint64(3) + self.fixations.digests("y")
+            return own ^ shapes ^ np.uint64(self._pool.digest)
+        if self.fixations and name in COLUMNS:
+            return self.fixations.digests(name)
+        return self.columns[f"{name}_digest"]

@@ -1,0 +1,253 @@
+"""Operators bound to their inputs and parameters, and run together on one item."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+from pydantic_core import to_json, to_jsonable_python
+from xxhash import xxh3_64_hexdigest
+
+from foveate.chunks.fixations import COLUMNS
+from foveate.chunks.operator import AnyOperator
+from foveate.chunks.source import Getter
+from foveate.chunks.variables import PICTURES, Shape, Variable
+from foveate.errors import FoveateError, located, reason, unknown
+
+_REMEMBERED_PIXELS = 2**24
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """A variable as stored, or as the output of a step. Its kind is `image` only if it can have colour."""
+
+    variable: Variable
+    step: "Step | None" = None
+    chosen: bool = False  # stored, but picked by a sweep's step as if it had made it
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.step.key if self.step else "", self.variable.name
+
+    @property
+    def origin(self) -> str:
+        return self.step.operator.name if self.step else self.variable.name
+
+
+# The values that a step can read, by name. The newest come last.
+Scope = dict[str, Value]
+
+
+def stored_scope(variables: Mapping[str, Variable]) -> Scope:
+    return {name: Value(variable) for name, variable in variables.items()}
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    operator: AnyOperator
+    parameters: Mapping[str, Any]
+    inputs: Mapping[str, Value]
+
+    @cached_property
+    def key(self) -> str:
+        """Equal for steps that give equal results on equal items."""
+        parameters = {name: _content(value) for name, value in self.parameters.items()}
+        inputs = {name: value.key for name, value in self.inputs.items()}
+        return xxh3_64_hexdigest(to_json([self.operator.identity, parameters, inputs]))
+
+    @cached_property
+    def sources(self) -> frozenset[str]:
+        """The stored variables that it depends on."""
+        parts = (
+            value.step.sources if value.step else {value.variable.name} for value in self.inputs.values()
+        )
+        return frozenset().union(*parts)
+
+    @cached_property
+    def follows_from_shape(self) -> bool:
+        """Whether equal-sized items get equal results. A user's operator might draw random numbers."""
+        before = (value.step for value in self.inputs.values() if value.step)
+        return (
+            self.operator.builtin
+            and self.sources == {"shape"}
+            and all(step.follows_from_shape for step in before)
+        )
+
+    @property
+    def outputs(self) -> list[Value]:
+        colour = any(value.variable.kind == "image" for value in self.inputs.values())
+        return [
+            Value(
+                replace(variable, kind="map") if variable.kind == "image" and not colour else variable, self
+            )
+            for variable in self.operator.outputs
+        ]
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        return {
+            "operator": self.operator.name,
+            "version": self.operator.version,
+            "parameters": to_jsonable_python(dict(self.parameters)),
+            "inputs": {
+                name: value.step.provenance if value.step else value.variable.name
+                for name, value in self.inputs.items()
+            },
+        }
+
+
+def _content(parameter: Any) -> Any:
+    """A file counts by what is in it."""
+    if isinstance(parameter, Path) and parameter.is_file():
+        return xxh3_64_hexdigest(parameter.read_bytes())
+    return parameter
+
+
+def bind(operator: AnyOperator, settings: Mapping[str, Any], scope: Scope) -> tuple[Step, Scope]:
+    """Check everything that can be known before any work starts. Returns the step and its outputs by name.
+
+    `settings` holds the parameters. There an input's name, or `input` for the first, gives the variable to
+    read in its place, and `output` renames the output.
+    """
+    settings = {
+        name: value for name, value in settings.items() if value is not None or name in operator.parameters
+    }
+    with located(operator.name):
+        if "input" in settings:
+            settings[next(iter(operator.inputs))] = settings.pop("input")
+        renamed = settings.pop("output", None)
+        names = {name: settings.pop(name, None) or _default_input(name, scope) for name in operator.inputs}
+        inputs = {
+            name: _find(operator.inputs[name], str(source), scope)
+            for name, source in names.items()
+            if source in scope or source != name or name not in operator.optional
+        }
+        step = Step(operator, operator.checked_parameters(settings), inputs)
+        if len(step.outputs) > 1:
+            prefix = f"{renamed}_" if renamed else ""
+            return step, {prefix + value.variable.name: value for value in step.outputs}
+        default = names.get("picture", "picture") if operator.is_filter else operator.outputs[0].name
+        return step, {str(renamed or default): step.outputs[0]}
+
+
+def _default_input(name: str, scope: Scope) -> str:
+    if name != "picture":
+        return name
+    made = [
+        name for name, value in scope.items() if (value.step or value.chosen) and value.variable.is_raster
+    ]
+    return made[-1] if made else next((name for name in PICTURES if name in scope), PICTURES[-1])
+
+
+def _find(wanted: Variable, name: str, scope: Scope) -> Value:
+    if name not in scope:
+        if name in ("x", "y", "others"):
+            raise FoveateError("needs fixations; `foveate add STORE fixations TABLE` adds them")
+        if name == wanted.name:
+            held = ", ".join(name for name in scope if name not in (*COLUMNS, "shape", "others"))
+            raise FoveateError(f"needs the variable {name!r}, which nothing has made yet (there is: {held})")
+        raise unknown("variable", name, scope)
+    found = scope[name].variable.kind
+    accepted = {"image": ("image", "map"), "any": (found,)}.get(wanted.kind, (wanted.kind,))
+    if found not in accepted:
+        article = "a colour image" if found == "image" else f"a {found}"
+        raise FoveateError(f"its input {wanted.name!r} must be a {wanted.kind}, and {name!r} is {article}")
+    return scope[name]
+
+
+def extended(scope: Scope, outputs: Scope) -> Scope:
+    return {name: value for name, value in scope.items() if name not in outputs} | outputs
+
+
+def lineage(steps: Iterable[Step]) -> list[Step]:
+    """The steps and all that they depend on, once each, every one after its inputs."""
+    ordered: dict[str, Step] = {}
+
+    def visit(step: Step) -> None:
+        if step.key not in ordered:
+            for value in step.inputs.values():
+                if value.step:
+                    visit(value.step)
+            ordered[step.key] = step
+
+    for step in steps:
+        visit(step)
+    return list(ordered.values())
+
+
+class Schedule:
+    """Runs steps on an item: shared ones once, and each value freed after its last use."""
+
+    def __init__(self, targets: Sequence[Step]) -> None:
+        self.steps = lineage(targets)
+        self.seconds: dict[str, float] = defaultdict(float)
+        self._targets = {step.key for step in targets}
+        self._by_shape: dict[tuple[str, Shape], dict[str, Any] | FoveateError] = {}
+        self._uses = Counter(value.key for step in self.steps for value in step.inputs.values())
+
+    def run(self, get: Getter) -> Iterator[tuple[Step, dict[str, Any] | FoveateError]]:
+        """Yield each target with its outputs, or with the error that stopped it."""
+        values: dict[tuple[str, str], Any] = {}
+        uses = dict(self._uses)
+        for step in self.steps:
+            inputs = {}
+            for name, value in step.inputs.items():
+                key = value.key
+                if key not in values:
+                    values[key] = _read(get, value.variable.name)
+                uses[key] -= 1
+                inputs[name] = values[key] if uses[key] else values.pop(key)
+            outcome = (
+                self._remembered(step, inputs, get("shape"))
+                if step.follows_from_shape
+                else self._compute(step, inputs)
+            )
+            for variable in step.operator.outputs:
+                if (key := (step.key, variable.name)) in uses:
+                    values[key] = outcome if isinstance(outcome, FoveateError) else outcome[variable.name]
+            if step.key in self._targets:
+                yield step, outcome
+
+    def _remembered(
+        self, step: Step, inputs: Mapping[str, Any], shape: Shape
+    ) -> dict[str, Any] | FoveateError:
+        if (step.key, shape) in self._by_shape:
+            return self._by_shape[step.key, shape]
+        outcome = self._compute(step, inputs)
+        if (
+            shape[0] * shape[1] + sum(height * width for _, (height, width) in self._by_shape)
+            <= _REMEMBERED_PIXELS
+        ):
+            self._by_shape[step.key, shape] = outcome
+        return outcome
+
+    def _compute(self, step: Step, inputs: Mapping[str, Any]) -> dict[str, Any] | FoveateError:
+        for value in inputs.values():
+            if isinstance(value, FoveateError):
+                return value
+        started = perf_counter()
+        try:
+            return step.operator.compute(inputs, step.parameters)
+        except (Exception, SystemExit) as error:
+            failure = FoveateError(f"{step.operator.name}: {reason(error)}")
+            failure.__cause__ = error
+            return failure
+        finally:
+            self.seconds[step.operator.name] += perf_counter() - started
+
+    def outputs(self, get: Getter) -> dict[str, Any]:
+        """The outputs of the only target; its error is raised."""
+        ((_, outcome),) = self.run(get)
+        if isinstance(outcome, FoveateError):
+            raise outcome
+        return outcome
+
+
+def _read(get: Getter, name: str) -> Any:
+    try:
+        return get(name)
+    except FoveateError as error:
+        return error

@@ -1,0 +1,146 @@
+"""What operators read and write: each variable declared once, with the check that its values pass."""
+
+import re
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from foveate.errors import FoveateError, unknown
+
+Array: TypeAlias = NDArray[Any]
+Shape: TypeAlias = tuple[int, int]
+Kind: TypeAlias = Literal["image", "map", "score", "fixation", "shape", "any"]
+
+MAX_PIXELS = 2**30
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A named value that each item has.
+
+    Parameters
+    ----------
+    kind
+        `image` is `(y, x)` or `(y, x, 3)`; `map` is `(y, x)`; `score` is one number; `fixation` is one
+        number per fixation; `shape` is `(height, width)`; `any` is taken as it is stored.
+    dtype
+        The type that an operator's image or map is given.
+    """
+
+    name: str
+    kind: Kind = "map"
+    meaning: str = ""
+    dtype: str = "float32"
+    lower_is_better: bool = False
+
+    def __post_init__(self) -> None:
+        if self.kind not in get_args(Kind):
+            raise unknown("kind of variable", self.kind, get_args(Kind))
+
+    @property
+    def is_raster(self) -> bool:
+        return self.kind in ("image", "map")
+
+    def check(self, value: Any) -> Any:
+        """Return the value in the form that operators take, or say what is wrong with it."""
+        if self.kind == "shape":
+            return _checked_shape(value)
+        array = np.asarray(value)
+        if self.kind == "any":
+            return array
+        if array.dtype.kind not in "biuf":
+            raise FoveateError(f"{self.name} must hold real numbers, not {array.dtype}")
+        if self.kind == "score":
+            if array.ndim:
+                raise FoveateError(f"{self.name} must be one number, not an array of shape {array.shape}")
+            return float(array)
+        if self.kind == "fixation":
+            if array.ndim > 1:
+                raise FoveateError(f"{self.name} must be a flat list, not an array of shape {array.shape}")
+            return np.ascontiguousarray(array, np.float64)
+        return self._checked_raster(array)
+
+    def _checked_raster(self, array: Array) -> Array:
+        if array.ndim == 3 and array.shape[2] == 1:
+            array = array[..., 0]
+        if self.kind == "image" and array.ndim == 3 and array.shape[2] == 4:
+            array = array[..., :3]
+        if array.size == 0 or not (array.ndim == 2 or (self.kind == "image" and array.shape[2:] == (3,))):
+            wanted = "(y, x) or (y, x, 3)" if self.kind == "image" else "(y, x)"
+            raise FoveateError(f"{self.name} must have the shape {wanted}, not {array.shape}")
+        if array.dtype.kind == "f" and not np.isfinite(array).all():
+            place = np.unravel_index(np.argmin(np.isfinite(array)), array.shape)
+            found = "NaN" if np.isnan(array[place]) else "infinity"
+            raise FoveateError(f"{self.name} has {found} at x={place[1]}, y={place[0]}")
+        return np.ascontiguousarray(array, computable(array.dtype))
+
+
+def computable(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The nearest type that numba, OpenCV and Zarr all handle."""
+    if dtype.kind == "b":
+        return np.dtype(np.uint8)
+    if dtype.kind == "f":
+        return np.dtype(np.float32 if dtype.itemsize <= 4 else np.float64)
+    return dtype.newbyteorder("=")
+
+
+def _checked_shape(value: Any) -> Shape:
+    array = np.asarray(value)
+    sides = array.shape[:2] if array.ndim >= 2 else tuple(array.reshape(-1).tolist()[:2])
+    if len(sides) != 2 or not all(isinstance(side, int) and side > 0 for side in sides):
+        raise FoveateError(f"shape must be an image or a positive (height, width), not {sides}")
+    check_size(*sides)
+    return sides[0], sides[1]
+
+
+def check_size(height: int, width: int) -> None:
+    if height * width > MAX_PIXELS:
+        raise FoveateError(f"{width}x{height} is past the limit of {MAX_PIXELS:,} pixels an image")
+
+
+def read_only(array: Array) -> Array:
+    """A view that cannot be written. Kernels get such views alone, so each compiles once, not twice."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def size_text(shape: tuple[int, ...]) -> str:
+    return f"{shape[1]}x{shape[0]}"
+
+
+KNOWN = {
+    variable.name: variable
+    for variable in (
+        Variable("image", "image", "the stimulus, RGB or grey"),
+        Variable("picture", "image", "any image or map"),
+        Variable("saliency", "map", "a model's prediction of where people look"),
+        Variable("density", "map", "where people did look, as a probability per pixel"),
+        Variable("baseline", "map", "the prediction that information gain is measured from"),
+        Variable("others", "map", "the count of all other items' fixations at each pixel"),
+        Variable("shape", "shape", "the item's (height, width)"),
+        Variable("x", "fixation", "fixations' columns; pixel i covers [i, i + 1)"),
+        Variable("y", "fixation", "fixations' rows"),
+        Variable("observer", "any", "who made each fixation"),
+        Variable("rank", "fixation", "each fixation's place in its observer's scanpath, from 1"),
+        Variable("duration", "fixation", "fixations' lengths in milliseconds"),
+    )
+}
+
+# What `picture` stands for when no step has made one and none is named, in order of preference.
+PICTURES = ("saliency", "image")
+
+_RESERVED = re.compile(
+    r"item(_index)?|height|width|split|channel|fixations?(_.*)?|.*_(digest|native)"
+    r"|picture|others|shape|x|y|observer|rank|duration"
+)
+
+
+def check_name(name: str) -> None:
+    """Refuse a name that cannot be a variable of a store."""
+    if not re.fullmatch(r"[^\W_][\w-]{0,99}", name):
+        raise FoveateError(f"{name!r} cannot name a variable: use letters, digits, _ and -")
+    if _RESERVED.fullmatch(name.lower()):
+        raise FoveateError(f"{name!r} cannot name a variable: the store uses that name itself")

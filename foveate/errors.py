@@ -1,0 +1,46 @@
+"""Errors that a user can act on."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from difflib import get_close_matches
+
+
+class FoveateError(ValueError):
+    """Bad input, with a one-line message that names the place and the cause."""
+
+
+def unknown(what: str, name: str, known: Iterable[str]) -> FoveateError:
+    """The error for a misspelt name, with the nearest known one."""
+    by_lower = {candidate.lower(): candidate for candidate in known}
+    if nearest := get_close_matches(name.lower(), by_lower, n=1):
+        hint = f"did you mean {by_lower[nearest[0]]!r}?"
+    elif by_lower:
+        hint = f"known: {some(list(by_lower.values()), 12)}"
+    else:
+        hint = "there are none"
+    return FoveateError(f"unknown {what} {name!r}; {hint}")
+
+
+def some(names: Sequence[object], most: int = 3) -> str:
+    """A list short enough for one line.
+
+    >>> some(["a", "b", "c"], 2)
+    'a, b and 1 more'
+    """
+    listed = ", ".join(str(name) for name in names[:most])
+    return listed if len(names) <= most else f"{listed} and {len(names) - most} more"
+
+
+def reason(error: BaseException) -> str:
+    """Any exception as one line."""
+    text = " ".join(str(error).split())
+    return text if isinstance(error, FoveateError) else f"{type(error).__name__}: {text}"
+
+
+@contextmanager
+def located(place: object) -> Iterator[None]:
+    """Put a file, step or item in front of the message of any FoveateError raised inside."""
+    try:
+        yield
+    except FoveateError as error:
+        raise FoveateError(f"{place}: {error}") from error.__cause__

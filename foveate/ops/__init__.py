@@ -1,0 +1,36 @@
+"""The operators. Whatever is imported here is in the registry, the command line and sweeps."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from foveate.chunks.operator import AnyOperator, operators_in
+from foveate.chunks.plugins import load_operators
+from foveate.errors import FoveateError, unknown
+from foveate.ops.filters.gaussian import blur
+from foveate.ops.gaze.density import fixation_counts, fixation_density
+from foveate.ops.saliency.center import center_bias
+from foveate.ops.saliency.itti import itti, winner_take_all
+from foveate.ops.saliency.scores import auc, auc_judd, cc, ig, kl, nss, saliency_scores, sauc, sim
+
+
+def registry(files: Iterable[Path] = ()) -> dict[str, AnyOperator]:
+    """Our operators by name, and those of the user's `.py` files."""
+    found = operators_in(globals())
+    for file in files:
+        for name, operator in load_operators(file).items():
+            if name in found:
+                raise FoveateError(f"{file}: there is already an operator named {name!r}")
+            found[name] = operator
+    return found
+
+
+def find(name: str | AnyOperator) -> AnyOperator:
+    """The operator that a name stands for: its own, its suite's, or `FILE.py:NAME`."""
+    if not isinstance(name, str):
+        return name
+    file, _, name = name.rpartition(":")
+    found = load_operators(Path(file)) if file else registry()
+    found = {operator.suite: operator for operator in found.values() if operator.suite} | found
+    if name not in found:
+        raise unknown("operator", name, found)
+    return found[name]

@@ -1,0 +1,1 @@
+"""Saliency models and their scores."""

@@ -1,0 +1,28 @@
+"""The prediction that ignores the image."""
+
+from typing import Annotated
+
+import numpy as np
+from annotated_types import Ge
+
+from foveate.chunks.operator import operator
+from foveate.chunks.variables import Array, Shape
+
+
+@operator(output="saliency")
+def center_bias(shape: Shape, *, width: Annotated[float, Ge(0.01)] = 0.25) -> Array:
+    """A Gaussian at the image's centre, with the image's proportions and a peak of 1.
+
+    Parameters
+    ----------
+    width
+        The standard deviation as a share of each side.
+
+    Examples
+    --------
+    >>> center_bias((1, 3), width=1 / 3).round(2)
+    array([[0.61, 1.  , 0.61]], dtype=float32)
+    """
+    # Offsets from the middle are exact, so mirrored pixels tie exactly.
+    down, across = (np.exp(-0.5 * ((np.arange(n) - (n - 1) / 2) / (n * width)) ** 2) for n in shape)
+    return np.outer(down.astype(np.float32), across.astype(np.float32))

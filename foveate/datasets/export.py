@@ -1,0 +1,102 @@
+"""From a store back to files."""
+
+import io
+import os
+from collections.abc import Sequence
+from typing import Literal
+
+import cv2
+import numpy as np
+
+from foveate.chunks.fixations import COLUMNS
+from foveate.chunks.location import Address, Location
+from foveate.chunks.runner import Runner
+from foveate.chunks.source import Source
+from foveate.chunks.store import Store
+from foveate.chunks.variables import Array
+from foveate.datasets.spreadsheet import write_csv
+from foveate.errors import FoveateError, unknown
+
+FileFormat = Literal["png", "npy"]
+
+_BATCH = 16
+
+
+def export(
+    store: Address,
+    variable: str,
+    folder: Address,
+    *,
+    format: FileFormat | None = None,
+    split: str | Sequence[str] | None = None,
+    items: str | Sequence[str] | None = None,
+    overwrite: bool = False,
+    runner: Runner | None = None,
+) -> int:
+    """Write a file per item, or one CSV for `fixations` or a score. Returns how many files it wrote.
+
+    Parameters
+    ----------
+    format
+        By default 8- and 16-bit values go to PNG and others to `.npy`, both unchanged. `png` stretches the
+        others from their minimum to their maximum over 16 bits.
+    """
+    opened, target = Store.open(store), Location.of(folder)
+    positions = opened.select(split, items)
+    known = [*opened.variables, *["fixations"] * ("fixation_item" in opened)]
+    if variable not in known:
+        raise unknown("variable", variable, known)
+    if variable == "fixations" or not opened.variables[variable].is_raster:
+        _refuse_existing(target, [f"{variable}.csv"], overwrite)
+        write_csv(target / f"{variable}.csv", _columns(opened, variable, positions))
+        return 1
+    positions = positions[opened.has(variable)[positions]]
+    format = format or ("png" if opened.variables[variable].dtype in ("uint8", "uint16") else "npy")
+    files = [f"{_inside(opened.names[position])}.{format}" for position in positions]
+    _refuse_existing(target, files, overwrite)
+    job = Source.of(opened, positions, [variable]), variable, target, files
+    batches = np.split(np.arange(len(files)), range(_BATCH, len(files), _BATCH))
+    (runner or Runner()).map(_write_files, job, batches, lambda *_: None, label="export", total=len(files))
+    return len(files)
+
+
+def _columns(store: Store, variable: str, positions: Array) -> dict[str, Array]:
+    if variable != "fixations":
+        return {"item": store.column("item")[positions], variable: store.column(variable)[positions]}
+    rows = np.isin(store.column("fixation_item"), positions)
+    stored = {name: store.column(f"fixation_{name}")[rows] for name in COLUMNS if f"fixation_{name}" in store}
+    return {"item": store.column("item")[store.column("fixation_item")[rows]], **stored}
+
+
+def _inside(name: str) -> str:
+    """Someone else's store may name its items anything."""
+    parts = name.replace("\\", "/").split("/")
+    if {"", ".", ".."} & set(parts) or (os.name == "nt" and ":" in name):
+        raise FoveateError(f"the item {name!r} would be written outside the folder")
+    return name
+
+
+def _refuse_existing(target: Location, files: Sequence[str], overwrite: bool) -> None:
+    for file in [] if overwrite or not target.exists() else files:
+        if (target / file).exists():
+            raise FoveateError(f"{target / file}: already exists; --overwrite replaces it")
+
+
+def _write_files(job: tuple[Source, str, Location, Sequence[str]], batch: Array) -> None:
+    source, variable, target, files = job
+    for item, get in zip(batch, source.getters(batch), strict=True):
+        encode = _png if files[item].endswith(".png") else _npy
+        (target / files[item]).write(encode(get(variable)))
+
+
+def _npy(pixels: Array) -> bytes:
+    buffer = io.BytesIO()
+    np.save(buffer, pixels)
+    return buffer.getvalue()
+
+
+def _png(pixels: Array) -> bytes:
+    if pixels.dtype not in (np.uint8, np.uint16):
+        above = pixels.astype(np.float64) - pixels.min()
+        pixels = np.rint(above / (above.max() or 1) * 65535).astype(np.uint16)
+    return cv2.imencode(".png", pixels[..., ::-1] if pixels.ndim == 3 else pixels)[1].tobytes()

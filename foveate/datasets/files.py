@@ -1,0 +1,66 @@
+"""Finding files, and naming items after them."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Collection
+from pathlib import Path
+
+import charset_normalizer
+
+from foveate.errors import FoveateError
+
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp", ".pgm", ".ppm")
+MAP_SUFFIXES = (*IMAGE_SUFFIXES, ".npy")
+
+MAX_TEXT_BYTES = 2**31
+_MAX_DEPTH = 32
+
+
+def find_files(folder: Path, suffixes: Collection[str]) -> dict[str, Path]:
+    """The files under a folder by item name: the path within the folder, without its extension.
+
+    Hidden files and folders are passed over. Names come in natural order, so `2` is before `10`.
+    """
+    if not folder.is_dir():
+        raise FoveateError(f"{folder}: no such folder")
+    found: dict[str, Path] = {}
+
+    def visit(directory: Path, prefix: str, ancestors: tuple[Path, ...]) -> None:
+        if (real := directory.resolve()) in ancestors:
+            return  # a link back up the tree
+        if len(ancestors) > _MAX_DEPTH:
+            raise FoveateError(f"{directory}: folders nest more than {_MAX_DEPTH} deep")
+        with os.scandir(directory) as entries:
+            visible = [entry for entry in entries if not entry.name.startswith((".", "__MACOSX", "@eaDir"))]
+        for entry in visible:
+            stem, dot, suffix = entry.name.rpartition(".")
+            if entry.is_dir():
+                visit(directory / entry.name, f"{prefix}{entry.name}/", (*ancestors, real))
+            elif dot + suffix.lower() in suffixes:
+                name, path = unicodedata.normalize("NFC", prefix + stem), directory / entry.name
+                if any("\ud800" <= letter <= "\udfff" for letter in name):
+                    raise FoveateError(f"{str(path)!a}: the file's name is not valid Unicode; rename it")
+                if found.setdefault(name, path) != path:
+                    raise FoveateError(f"{path}: names the same item as {found[name]}; rename or remove one")
+
+    visit(folder.absolute(), "", ())
+    if not found:
+        raise FoveateError(f"{folder}: holds no files of type {', '.join(suffixes)}")
+    return dict(sorted(found.items(), key=lambda entry: (natural_key(entry[0]), entry[0])))
+
+
+def natural_key(name: str) -> list[str | int]:
+    return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"(\d+)", name))]
+
+
+def read_text(path: Path) -> str:
+    """A typed file's text, from any of the encodings that editors and spreadsheets save."""
+    if not path.is_file():
+        raise FoveateError(f"{path}: no such file")
+    if path.stat().st_size > MAX_TEXT_BYTES:
+        raise FoveateError(f"{path}: past the limit of {MAX_TEXT_BYTES:,} bytes for a text file")
+    text = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best()
+    if text is None:
+        raise FoveateError(f"{path}: not a text file; save it as UTF-8 text")
+    return str(text)

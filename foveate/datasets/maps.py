@@ -1,0 +1,85 @@
+"""A folder with one map per item, such as another model's predictions."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from foveate.chunks.location import Address
+from foveate.chunks.runner import Runner
+from foveate.chunks.store import Store
+from foveate.chunks.variables import Array, Variable, check_name, size_text
+from foveate.chunks.writing import Output, updating
+from foveate.datasets.files import MAP_SUFFIXES, find_files
+from foveate.datasets.images import common_dtype, read_headers, read_pixels
+from foveate.datasets.names import ItemNames
+from foveate.errors import FoveateError, located
+
+# Lossy formats leave the channels of a grey picture this far apart.
+_GREY_TOLERANCE = 2
+
+
+def add_maps(
+    store: Address,
+    variable: str,
+    folder: str | PathLike[str],
+    *,
+    log_density: bool = False,
+    overwrite: bool = False,
+    runner: Runner | None = None,
+) -> int:
+    """Add images or `.npy` files, matched to the items by name. Returns how many there were.
+
+    Parameters
+    ----------
+    log_density
+        The files hold natural logarithms of a density. They are stored as that density.
+    """
+    check_name(variable)
+    opened, runner = Store.open(store), runner or Runner()
+    with updating(opened, overwrite) as writer:
+        writer.claim(variable)
+        paths = _by_position(find_files(Path(folder), MAP_SUFFIXES), ItemNames(opened.names))
+        headers = read_headers(list(paths.values()), runner)
+        for (position, path), header in zip(paths.items(), headers, strict=True):
+            size = opened.heights[position], opened.widths[position]
+            if header[:2] != size:
+                raise FoveateError(f"{path}: the map is {size_text(header[:2])}, its image {size_text(size)}")
+        stored = Variable(variable, dtype="float64" if log_density else common_dtype(headers))
+        produce = partial(_decode, stored, paths, log_density)
+        writer.write_variables([Output(stored)], np.array(sorted(paths)), produce, runner, "add")
+    return len(paths)
+
+
+def _by_position(files: Mapping[str, Path], items: ItemNames) -> dict[int, Path]:
+    paths: dict[int, Path] = {}
+    for name, path in files.items():
+        with located(path):
+            if (earlier := paths.setdefault(items.position(name), path)) != path:
+                raise FoveateError(f"matches the same item as {earlier}")
+    return paths
+
+
+def _decode(
+    variable: Variable, paths: Mapping[int, Path], log_density: bool, positions: Array
+) -> Iterator[dict[str, Array]]:
+    for position in positions.tolist():
+        pixels, _ = read_pixels(paths[position])
+        with located(paths[position]):
+            if pixels.shape[2:] in ((3,), (4,)):
+                if np.ptp(pixels[..., :3], axis=2).max() > (
+                    _GREY_TOLERANCE if pixels.dtype.kind == "u" else 0
+                ):
+                    raise FoveateError("is in colour; a map must be grey values, not a colour-coded picture")
+                pixels = pixels[..., 1]
+            plane = variable.check(_density(pixels) if log_density else pixels)
+        yield {variable.name: plane}
+
+
+def _density(log_density: Array) -> Array:
+    # Minus infinity is a probability of zero. NaN and plus infinity stay where they are, to be reported.
+    finite = log_density[np.isfinite(log_density)]
+    density = np.exp(log_density.astype(np.float64) - (finite.max() if finite.size else 0))
+    return density / total if 0 < (total := density.sum()) < np.inf else density

@@ -1,0 +1,201 @@
+"""Running, scoring and sweeping, from a store to a finished result."""
+
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from foveate import ops
+from foveate.chunks.location import Address
+from foveate.chunks.operator import AnyOperator
+from foveate.chunks.scoring import Scored, score_missing
+from foveate.chunks.source import Source, readable_variables
+from foveate.chunks.steps import Schedule, Scope, Step, bind, stored_scope
+from foveate.chunks.store import Store
+from foveate.chunks.variables import Array
+from foveate.chunks.writing import Output, updating
+from foveate.cluster import Cluster, connect
+from foveate.errors import FoveateError, located
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+
+    from foveate.cluster.sweep import Results
+
+Names = str | Sequence[str] | None
+
+
+@dataclass(frozen=True)
+class Job:
+    """One operator over the selected items that have its inputs."""
+
+    store: Store
+    step: Step
+    outputs: Scope
+    source: Source
+    selected: int
+
+    @classmethod
+    def plan(
+        cls, store: Address, operator: AnyOperator, settings: Mapping[str, Any], split: Names, items: Names
+    ) -> "Job":
+        opened = Store.open(store)
+        selected = positions = opened.select(split, items)
+        with located(opened.location):
+            scope = stored_scope(readable_variables(opened))
+            step, outputs = bind(operator, settings, scope | _models_named(operator, settings, scope))
+            for name in sorted(step.sources & opened.variables.keys()):
+                if not len(positions := positions[opened.has(name)[positions]]):
+                    raise FoveateError(f"none of the selected items has {name!r}")
+        if operator.is_filter and not settings.get("output"):
+            outputs = {f"{name}_{operator.name}": value for name, value in outputs.items()}
+        return cls(opened, step, outputs, Source.of(opened, positions, step.sources), len(selected))
+
+    @property
+    def names(self) -> Array:
+        return self.store.column("item")[self.source.positions]
+
+    def write(self, overwrite: bool, cluster: Cluster, workers: int | None, progress: bool) -> None:
+        outputs = [
+            Output(replace(value.variable, name=name), self.step.provenance)
+            for name, value in self.outputs.items()
+        ]
+        renamed = {value.variable.name: name for name, value in self.outputs.items()}
+        produce = partial(_produce, self.source, self.step, renamed, self.names)
+        with updating(self.store, overwrite) as writer:
+            for name in self.outputs:
+                writer.claim(name)
+            with connect(cluster, workers, progress=progress) as runner, located(self.store.location):
+                writer.write_variables(
+                    outputs, self.source.positions, produce, runner, self.step.operator.name
+                )
+
+    def score(
+        self, cluster: Cluster, workers: int | None, progress: bool
+    ) -> tuple[dict[str, Array], list[str]]:
+        """Each score for every item, and a line for each item that failed."""
+        names = [name for name, value in self.outputs.items() if value.variable.kind == "score"]
+        if not names:
+            raise FoveateError(f"{self.step.operator.name} gives no scores; `foveate run` stores its maps")
+        scored = Scored.empty(len(self.source), [self.step])
+        with connect(cluster, workers, progress=progress) as runner:
+            score_missing(scored, self.source, [self.step], runner, self.step.operator.name)
+        items = self.names
+        failures = [f"item {items[item]}: {cause}" for item, _, cause in sorted(scored.failures)]
+        return dict(zip(names, scored.values[0].T, strict=True)), failures
+
+
+def _models_named(operator: AnyOperator, settings: Mapping[str, Any], scope: Scope) -> Scope:
+    """An input may name an operator, as in `baseline="center_bias"`, to be run on the way."""
+    registry = ops.registry()
+    named = {settings.get(name) for name in (*operator.inputs, "input")} & registry.keys() - scope.keys()
+    return {str(name): bind(registry[str(name)], {}, scope)[0].outputs[0] for name in named}
+
+
+def _produce(
+    source: Source, step: Step, renamed: Mapping[str, str], names: Array, positions: Array
+) -> Iterator[dict[str, Any]]:
+    items, schedule = np.searchsorted(source.positions, positions), Schedule([step])
+    for item, get in zip(items, source.getters(items), strict=True):
+        with located(f"item {names[item]}"):
+            outputs = schedule.outputs(get)
+        yield {renamed[name]: value for name, value in outputs.items()}
+
+
+def run(
+    operator: str | AnyOperator,
+    store: Address,
+    *,
+    split: Names = None,
+    items: Names = None,
+    overwrite: bool = False,
+    cluster: Cluster = "threads",
+    workers: int | None = None,
+    progress: bool = False,
+    **settings: Any,
+) -> list[str]:
+    """Write an operator's outputs into a store, for every item or for none. Returns their names.
+
+    `settings` are as for `foveate.apply`, `split` and `items` as for `foveate.open`, and `cluster` and
+    `workers` as for `foveate.connect`.
+    """
+    job = Job.plan(store, ops.find(operator), settings, split, items)
+    job.write(overwrite, cluster, workers, progress)
+    return list(job.outputs)
+
+
+def score(
+    suite: str | AnyOperator,
+    store: Address,
+    *,
+    split: Names = None,
+    items: Names = None,
+    cluster: Cluster = "threads",
+    workers: int | None = None,
+    progress: bool = False,
+    **settings: Any,
+) -> "pd.DataFrame":
+    """A table with a row per item, from a suite such as `"saliency"` or any operator that gives scores.
+
+    The other arguments are as for `foveate.run`. Items that fail are NaN, with a warning.
+    """
+    import pandas as pd
+
+    job = Job.plan(store, ops.find(suite), settings, split, items)
+    scores, failures = job.score(cluster, workers, progress)
+    if failures:
+        warnings.warn(f"{len(failures)} items failed; the first is {failures[0]}", stacklevel=2)
+    return pd.DataFrame(scores, pd.Index(job.names.tolist(), name="item"))
+
+
+def finish_sweep(
+    definition: str | PathLike[str] | Mapping[str, Any],
+    out: Address,
+    store: "Address | None",
+    cluster: Cluster,
+    workers: int | None,
+    progress: bool,
+) -> "Results":
+    from foveate.cluster.folder import SweepFolder
+    from foveate.cluster.sweep import Sweep
+    from foveate.report import render
+
+    planned = Sweep.plan(definition, store)
+    with SweepFolder(out).claimed() as folder:
+        results = planned.compute(folder.ledger, cluster, workers, progress)
+        folder.publish(results, render)
+    return results
+
+
+def sweep(
+    definition: str | PathLike[str] | Mapping[str, Any],
+    out: Address,
+    *,
+    store: "Address | None" = None,
+    cluster: Cluster = "local",
+    workers: int | None = None,
+    progress: bool = True,
+) -> "xr.Dataset":
+    """Run a sweep and return its scores, with the swept parameters as dimensions.
+
+    Parameters
+    ----------
+    definition
+        A TOML file, or a mapping with the same keys, where `op` may also be an operator itself.
+    out
+        The folder for the results and the report. What it already holds is not computed again.
+    store
+        Use this store in place of the definition's.
+    """
+    import xarray as xr
+
+    results = finish_sweep(definition, out, store, cluster, workers, progress)
+    if failures := results.failures:
+        first = f"item {failures[0].item}: {failures[0].cause}"
+        warnings.warn(f"{len(failures)} results failed and are NaN; the first is {first}", stacklevel=2)
+    return xr.Dataset(results.arrays, attrs=results.attributes)

@@ -1,0 +1,183 @@
+"""Commands that fill, describe and empty stores."""
+
+from collections import Counter
+from inspect import signature
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Group, Parameter
+
+import foveate
+from foveate.cli.common import ClusterOption, Items, Overwrite, Split, StoreArgument, Workers, print_table
+from foveate.console import out
+from foveate.errors import FoveateError
+
+_TABLES = Parameter(group=Group("For tables", sort_key=1))
+Column = Annotated[str | None, _TABLES]
+
+
+def import_(
+    source: Path,
+    store: StoreArgument,
+    /,
+    *,
+    format: str = "folder",
+    overwrite: Overwrite = False,
+    cluster: ClusterOption = "threads",
+    workers: Workers = None,
+) -> None:
+    """Make a store from a folder of images, or from a known layout.
+
+    Parameters
+    ----------
+    source
+        The folder to read.
+    format
+        folder or osie.
+    """
+    from foveate.cluster import connect
+    from foveate.datasets.importing import import_dataset
+
+    with connect(cluster, workers) as runner:
+        import_dataset(source, store, format=format, overwrite=overwrite, runner=runner)
+    info(store)
+
+
+def add(
+    store: StoreArgument,
+    variable: str,
+    path: Path,
+    /,
+    *,
+    log_density: bool = False,
+    overwrite: Overwrite = False,
+    cluster: ClusterOption = "threads",
+    workers: Workers = None,
+    one_based: Annotated[bool, _TABLES] = False,
+    units: Annotated[Literal["pixels", "fraction"] | None, _TABLES] = None,
+    decimal: Annotated[Literal["point", "comma"] | None, _TABLES] = None,
+    item_column: Column = None,
+    x_column: Column = None,
+    y_column: Column = None,
+    observer_column: Column = None,
+    rank_column: Column = None,
+    duration_column: Column = None,
+    split_column: Column = None,
+) -> None:
+    """Add a folder of maps, a table of fixations or a table of splits to a store.
+
+    Parameters
+    ----------
+    variable
+        fixations, split, or the name for the maps, such as saliency.
+    path
+        A CSV or TSV table, or a folder with an image or .npy file per item.
+    log_density
+        The maps hold natural logarithms of a density.
+    one_based
+        The first pixel's centre is at 1, as in MATLAB.
+    units
+        fraction if x and y run from 0 to 1 across the image.
+    decimal
+        The decimal mark, if the numbers leave it open.
+    item_column
+        The heading of the images' names, if it is not a usual one; likewise the options below.
+    """
+    options = {
+        "log_density": log_density,
+        "one_based": one_based,
+        "units": units,
+        "decimal": decimal,
+        "item_column": item_column,
+        "x_column": x_column,
+        "y_column": y_column,
+        "observer_column": observer_column,
+        "rank_column": rank_column,
+        "duration_column": duration_column,
+        "split_column": split_column,
+    }
+    adder = getattr(foveate, {"fixations": "add_fixations", "split": "add_splits"}.get(variable, "add_maps"))
+    given = {name: value for name, value in options.items() if value}
+    for name in given.keys() - signature(adder).parameters.keys():
+        raise FoveateError(f"--{name.replace('_', '-')} does not apply to {variable}")
+    if variable == "fixations":
+        kept, dropped = adder(store, path, overwrite=overwrite, **given)
+        out.print(f"Added {kept:,} fixations; dropped {dropped:,} that were off their images.")
+    elif variable == "split":
+        out.print(f"Added splits for {adder(store, path, overwrite=overwrite, **given):,} items.")
+    else:
+        with foveate.connect(cluster, workers) as runner:
+            count = adder(store, variable, path, overwrite=overwrite, runner=runner, **given)
+        out.print(f"Added {variable} for {count:,} items.")
+
+
+def info(store: StoreArgument, /) -> None:
+    """Describe a store."""
+    from foveate.chunks.store import Store
+
+    opened = Store.open(store)
+    sizes = set(zip(opened.widths.tolist(), opened.heights.tolist(), strict=True))
+    smallest, largest = (
+        "{}x{}".format(*pick(sizes, key=lambda size: size[0] * size[1])) for pick in (min, max)
+    )
+    extent = smallest if len(sizes) == 1 else f"{len(sizes)} sizes from {smallest} to {largest}"
+    out.print(f"{store}: {len(opened):,} items, {extent}")
+    if credit := opened.group.attributes.get("credit"):
+        out.print(credit)
+    if "split" in opened:
+        counts = Counter(opened.column("split").tolist())
+        out.print("Splits: " + ", ".join(f"{name or '(none)'} {count:,}" for name, count in counts.items()))
+    if fixations := opened.group.arrays.get("fixation_item"):
+        viewed, dropped = (
+            len(set(opened.column("fixation_item").tolist())),
+            fixations["attributes"]["dropped"],
+        )
+        out.print(
+            f"Fixations: {fixations['shape'][0]:,} on {viewed:,} items; {dropped:,} dropped as off the image"
+        )
+    rows = []
+    for name, variable in opened.variables.items():
+        made = opened.group.arrays[name]["attributes"]
+        settings = ", ".join(f"{key}={value}" for key, value in made.get("parameters", {}).items())
+        origin = f"{made['operator']}({settings})" if "operator" in made else "files"
+        form = {"image": "RGB", "map": "grey"}.get(variable.kind, variable.kind)
+        rows.append((name, f"{variable.dtype} {form}", int(opened.has(name).sum()), origin))
+    print_table(("variable", "type", "items", "from"), rows)
+
+
+def export(
+    store: StoreArgument,
+    variable: str,
+    folder: str,
+    /,
+    *,
+    format: Literal["png", "npy"] | None = None,
+    split: Split = None,
+    items: Items = None,
+    overwrite: Overwrite = False,
+    cluster: ClusterOption = "threads",
+    workers: Workers = None,
+) -> None:
+    """Write a variable as a file per item, or the fixations as a CSV table.
+
+    Parameters
+    ----------
+    variable
+        An image, map or score of the store, or fixations.
+    folder
+        Where to write.
+    format
+        By default 8- and 16-bit values go to PNG and others to .npy. png stretches the others over 16 bits.
+    """
+    with foveate.connect(cluster, workers) as runner:
+        count = foveate.export(
+            store,
+            variable,
+            folder,
+            format=format,
+            split=split,
+            items=items,
+            overwrite=overwrite,
+            runner=runner,
+        )
+    out.print(f"Wrote {count:,} files to {folder}.")

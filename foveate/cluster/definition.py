@@ -1,0 +1,74 @@
+"""A sweep as the user wrote it."""
+
+import tomllib
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from foveate.datasets.files import read_text
+from foveate.errors import FoveateError, located, unknown
+
+MAX_STEPS = 100
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+class Definition(BaseModel):
+    """The keys of a sweep file. Its paths are relative to `folder`."""
+
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+    store: Annotated[str, BeforeValidator(lambda path: str(path) if isinstance(path, PathLike) else path)] = (
+        ""
+    )
+    title: str = "Sweep"
+    split: Annotated[list[str], BeforeValidator(_listed)] = []
+    items: Annotated[list[str], BeforeValidator(_listed)] = []
+    operators: Annotated[list[Path], BeforeValidator(_listed)] = []
+    rank_by: str | None = None
+    steps: Annotated[list[dict[str, Any]], Field(min_length=1, max_length=MAX_STEPS)]
+    folder: Path = Path()
+
+    @classmethod
+    def read(cls, source: str | PathLike[str] | Mapping[str, Any]) -> "Definition":
+        """From a TOML file, or from a mapping with the same keys."""
+        if isinstance(source, Mapping):
+            return cls.parse(source, Path())
+        path = Path(source)
+        keys = read_toml(path)
+        with located(path):
+            return cls.parse({"title": path.stem} | keys, path.parent)
+
+    @classmethod
+    def parse(cls, keys: Mapping[str, Any], folder: Path) -> "Definition":
+        known = [name for name in cls.model_fields if name != "folder"]
+        for key in keys.keys() - known:
+            raise unknown("key", key, known)
+        try:
+            return cls(**keys, folder=folder)
+        except ValidationError as error:
+            raise invalid(error) from None
+
+    def resolve(self, path: str | Path) -> str:
+        return str(path) if "://" in str(path) else str(self.folder / Path(path).expanduser())
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    text = read_text(path)
+    try:
+        return tomllib.loads("\n".join(text.splitlines()))
+    except tomllib.TOMLDecodeError as error:
+        raise FoveateError(f"{path}: not valid TOML: {error}") from None
+    except RecursionError:
+        raise FoveateError(f"{path}: its lists nest too deep") from None
+
+
+def invalid(error: ValidationError) -> FoveateError:
+    first = error.errors()[0]
+    place = " ".join(str(part + 1 if isinstance(part, int) else part) for part in first["loc"])
+    return FoveateError(f"{place}: {first['msg'].lower()}")

@@ -1,0 +1,134 @@
+"""Planning a sweep, and computing what its folder lacks."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from foveate.chunks.location import Address, Location
+from foveate.chunks.scoring import Scored, score_missing, score_names
+from foveate.chunks.source import Source, readable_variables
+from foveate.chunks.steps import lineage, stored_scope
+from foveate.chunks.store import Store
+from foveate.chunks.variables import Array
+from foveate.cluster import Cluster, connect
+from foveate.cluster.definition import Definition
+from foveate.cluster.grid import Grid, expand
+from foveate.cluster.ledger import Ledger
+from foveate.errors import FoveateError, located, unknown
+
+MAX_VALUES = 500_000_000
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """A definition, checked against its store."""
+
+    definition: Definition
+    store: Store
+    source: Source
+    grid: Grid
+    rank_by: str
+
+    @classmethod
+    def plan(
+        cls, written: str | PathLike[str] | Mapping[str, Any], store: "Address | None" = None
+    ) -> "Sweep":
+        definition = Definition.read(written)
+        with located("sweep" if isinstance(written, Mapping) else written):
+            if not (store or definition.store):
+                raise FoveateError('names no store; add store = "PATH" above the steps, or give --store')
+            opened = Store.open(store or definition.resolve(definition.store))
+            positions = opened.select(definition.split, definition.items)
+            grid = expand(definition, stored_scope(readable_variables(opened)))
+            rank_by = definition.rank_by or next(iter(grid.scores))
+            if rank_by not in grid.scores:
+                raise unknown("score to rank by", rank_by, grid.scores)
+            if (count := len(positions) * len(grid.configurations) * len(grid.scores)) > MAX_VALUES:
+                raise FoveateError(f"{count:,} scores are past the limit of {MAX_VALUES:,}; divide the sweep")
+        sources = set().union(*(step.sources for step in grid.scorers))
+        return cls(definition, opened, Source.of(opened, positions, sources), grid, rank_by)
+
+    @cached_property
+    def names(self) -> Array:
+        return self.store.column("item")[self.source.positions]
+
+    def compute(self, ledger: Location, cluster: Cluster, workers: int | None, progress: bool) -> "Results":
+        """Recall what the ledger has and compute the rest. No cluster starts if nothing is missing."""
+        steps = self.grid.scorers
+        scored, records = Scored.empty(len(self.source), steps), Ledger(ledger, self.source, steps)
+        records.recall(scored)
+        reused = int(scored.done.sum())
+        if not scored.done.all():
+            label = "+".join(dict.fromkeys(step.operator.name for step in lineage(steps)))
+            with connect(cluster, workers, progress=progress) as runner:
+                try:
+                    score_missing(scored, self.source, steps, runner, label, records.record)
+                finally:
+                    records.flush()
+            records.compact()
+        return Results(self, scored, reused)
+
+
+@dataclass(frozen=True)
+class Failure:
+    item: str
+    configuration: int
+    cause: str
+
+
+@dataclass(frozen=True)
+class Results:
+    sweep: Sweep
+    scored: Scored
+    reused: int
+
+    @property
+    def computed(self) -> int:
+        return int(self.scored.done.sum()) - self.reused
+
+    @cached_property
+    def _columns(self) -> dict[str, int]:
+        return {step.key: number for number, step in enumerate(self.sweep.grid.scorers)}
+
+    @cached_property
+    def scores(self) -> dict[str, Array]:
+        """Each score as an array of `(item, configuration)`, NaN where there is none."""
+        grid = self.sweep.grid
+        scores = {name: np.empty((len(self.sweep.source), len(grid.configurations))) for name in grid.scores}
+        for number, configuration in enumerate(grid.configurations):
+            for name, value in configuration.scores.items():
+                assert value.step
+                values = self.scored.values[self._columns[value.step.key]]
+                scores[name][:, number] = values[:, score_names(value.step).index(value.variable.name)]
+        return scores
+
+    @property
+    def arrays(self) -> dict[str, tuple[list[str], Array]]:
+        """The coordinates and the scores, each with its dimensions."""
+        coordinates = {"item": self.sweep.names.astype(object)}
+        coordinates |= {axis.name: axis.coordinate for axis in self.sweep.grid.axes}
+        shape = tuple(map(len, coordinates.values()))
+        arrays = {name: ([name], values) for name, values in coordinates.items()}
+        return arrays | {
+            name: (list(coordinates), values.reshape(shape)) for name, values in self.scores.items()
+        }
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        return {"title": self.sweep.definition.title, "failures": len(self.failures)}
+
+    @cached_property
+    def failures(self) -> list[Failure]:
+        """In the order of the items, then of the configurations."""
+        users: list[set[int]] = [set() for _ in self._columns]
+        for number in self.sweep.grid.distinct:
+            for step in self.sweep.grid.configurations[number].scorers:
+                users[self._columns[step.key]].add(number)
+        failed = {
+            (item, number, cause) for item, step, cause in self.scored.failures for number in users[step]
+        }
+        return [Failure(str(self.sweep.names[item]), number, cause) for item, number, cause in sorted(failed)]

@@ -1,0 +1,80 @@
+"""Figures and photographs as data URIs, in one style."""
+
+import io
+import warnings
+from base64 import b64encode
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import cv2
+import matplotlib as mpl
+import numpy as np
+from matplotlib.figure import Figure
+
+from foveate.chunks.variables import Array
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
+
+_THUMBNAIL_SIDE = 480
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    with mpl.rc_context(), warnings.catch_warnings():
+        mpl.rcdefaults()
+        mpl.rcParams.update(
+            {
+                "axes.spines.top": False,
+                "axes.spines.right": False,
+                "axes.grid": True,
+                "axes.axisbelow": True,
+                "grid.color": "#e8e8e8",
+                "font.size": 9,
+                "figure.constrained_layout.use": True,
+                "svg.fonttype": "none",  # the browser has glyphs that Matplotlib's font lacks
+                "svg.hashsalt": "foveate",
+                "text.parse_math": False,
+            }
+        )
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+def short(label: str, most: int = 48) -> str:
+    return label if len(label) <= most else f"{label[: most - 1]}\u2026"
+
+
+def figure_uri(figure: Figure) -> str:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+    return _uri("svg+xml", buffer.getvalue())
+
+
+def overlay_uri(image: Array, heat: Array | None, x: Array, y: Array) -> str:
+    """A thumbnail of the image, tinted by a map, with dots at the fixations."""
+    scale = _THUMBNAIL_SIDE / max(image.shape[:2])
+    size = max(1, round(image.shape[1] * scale)), max(1, round(image.shape[0] * scale))
+    shown = _shrunk(image, size) / 255 if image.dtype == np.uint8 else _stretched(_shrunk(image, size))
+    shown = np.broadcast_to(np.atleast_3d(shown), (*size[::-1], 3))
+    if heat is not None:
+        tint = mpl.colormaps["inferno"](_stretched(_shrunk(heat, size)))[..., :3]
+        shown = 0.45 * shown + 0.55 * tint
+    pixels = np.ascontiguousarray(np.rint(shown[..., ::-1] * 255), np.uint8)
+    every = max(1, len(x) // 400)
+    for centre in (np.stack([x, y], axis=1)[::every] * scale).astype(int).tolist():
+        cv2.circle(pixels, centre, 3, (0, 0, 0), -1, cv2.LINE_AA)
+        cv2.circle(pixels, centre, 2, (255, 255, 130), -1, cv2.LINE_AA)
+    return _uri("jpeg", cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes())
+
+
+def _shrunk(pixels: Array, size: tuple[int, int]) -> Array:
+    return cv2.resize(pixels.astype(np.float64), size, interpolation=cv2.INTER_AREA)
+
+
+def _stretched(pixels: Array) -> Array:
+    return (pixels - pixels.min()) / (np.ptp(pixels) or 1)
+
+
+def _uri(kind: str, data: bytes) -> str:
+    return f"data:image/{kind};base64,{b64encode(data).decode()}"

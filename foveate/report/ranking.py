@@ -1,0 +1,101 @@
+"""Ordering a sweep's configurations, with the uncertainty that comes from the sample of items."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from foveate.chunks.variables import Array
+from foveate.cluster.sweep import Results
+
+RESAMPLES = 1000
+_COUNTS_AT_ONCE = 2**22
+
+
+class Estimate(NamedTuple):
+    """Means, with the ends of their 95 % intervals."""
+
+    mean: Array
+    low: Array
+    high: Array
+
+
+def column_means(values: Array) -> Array:
+    """Means over the finite values; NaN for a column without any."""
+    finite = np.isfinite(values)
+    with np.errstate(invalid="ignore"):
+        return values.sum(axis=0, where=finite) / finite.sum(axis=0)
+
+
+def bootstrap(values: Array) -> Estimate:
+    """Seeded percentile intervals of each column's mean. All columns are resampled by the same rows."""
+    count, mean = len(values), column_means(values)
+    if count < 2:
+        return Estimate(mean, mean * np.nan, mean * np.nan)
+    finite = np.isfinite(values)
+    centred, present = np.where(finite, values - mean, 0), None if finite.all() else finite.astype(np.float64)
+    rng, batch, means = np.random.default_rng(0), max(1, _COUNTS_AT_ONCE // count), []
+    for start in range(0, RESAMPLES, batch):
+        # A resample is a count per row, so a batch of them is one matrix product.
+        draws = (rng.integers(count, size=count) for _ in range(min(batch, RESAMPLES - start)))
+        counts = np.array([np.bincount(draw, minlength=count) for draw in draws], np.float64)
+        means.append(counts @ centred / (count if present is None else np.maximum(counts @ present, 1)))
+    low, high = mean + np.percentile(np.concatenate(means), [2.5, 97.5], axis=0)
+    return Estimate(mean, low, high)
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """`order` lists configurations, best first. `items` are those that all of them could score."""
+
+    results: Results
+    order: Array
+    items: Array
+
+    @classmethod
+    def of(cls, results: Results) -> "Ranking":
+        sweep = results.sweep
+        distinct = np.array(sweep.grid.distinct)
+        finite = np.isfinite(results.scores[sweep.rank_by][:, distinct])
+        alive = finite.any(axis=0)
+        # A configuration must not gain by failing on the hard items.
+        items = np.flatnonzero(finite[:, alive].all(axis=1) & alive.any())
+        unsorted = cls(results, distinct[alive & bool(len(items))], items)
+        merit = unsorted.sign * column_means(unsorted.values(sweep.rank_by))
+        return cls(results, unsorted.order[np.argsort(-merit, kind="stable")], items)
+
+    @property
+    def score(self) -> str:
+        return self.results.sweep.rank_by
+
+    @property
+    def sign(self) -> int:
+        return -1 if self.results.sweep.grid.scores[self.score].lower_is_better else 1
+
+    def label(self, place: int) -> str:
+        return self.results.sweep.grid.label(self.order[place])
+
+    def values(self, score: str) -> Array:
+        """`(item, place)`."""
+        return self.results.scores[score][np.ix_(self.items, self.order)]
+
+    @property
+    def leads(self) -> Array:
+        """How far the first configuration is ahead of each other one, on each item."""
+        values = self.values(self.score)
+        return self.sign * (values[:, :1] - values)
+
+    @cached_property
+    def _estimates(self) -> list[Estimate]:
+        columns = [*map(self.values, self.results.scores), self.leads]
+        parts = (np.split(array, len(columns)) for array in bootstrap(np.concatenate(columns, axis=1)))
+        return [Estimate(*arrays) for arrays in zip(*parts, strict=True)]
+
+    @property
+    def estimates(self) -> dict[str, Estimate]:
+        return dict(zip(self.results.scores, self._estimates, strict=False))
+
+    @property
+    def paired(self) -> Estimate:
+        return self._estimates[-1]

@@ -157,7 +157,8 @@ def _sides(dataset: xr.Dataset, name: str, dim: str) -> Array:
 
 
 def _item_edges(dataset: xr.Dataset) -> list[int]:
-    chunked = (array.chunksizes["item"] for array in dataset.data_vars.values() if "item" in array.chunksizes)
+    arrays = (array.variable for array in dataset.data_vars.values() if "y" in array.dims)
+    chunked = (array.chunksizes["item"] for array in arrays if "item" in array.chunksizes)
     return np.cumsum((0, *next(chunked, [dataset.sizes["item"]]))).tolist()
 
 

@@ -43,5 +43,5 @@ def _pieces(columns: Mapping[str, Array]) -> Iterator[bytes]:
 
 def _cells(column: Array) -> list[Any]:
     if column.dtype.kind == "f":
-        return [f"{value:.9g}" if value == value else "" for value in column.tolist()]
+        return [value if value == value else "" for value in column.tolist()]
     return list(map(as_text, column.tolist()))

@@ -115,13 +115,18 @@ def _gabor_energies(level: Array) -> Iterator[Array]:
     mean = filtered(_ENVELOPE, _ENVELOPE)
     cos, sin = _AXIAL
     offset = mean * cos.sum()
-    yield cv2.magnitude(filtered(_ENVELOPE, cos) - offset, filtered(_ENVELOPE, sin))
-    yield cv2.magnitude(filtered(cos, _ENVELOPE) - offset, filtered(sin, _ENVELOPE))
+    yield _magnitude(filtered(_ENVELOPE, cos) - offset, filtered(_ENVELOPE, sin))
+    yield _magnitude(filtered(cos, _ENVELOPE) - offset, filtered(sin, _ENVELOPE))
     cos, sin = _DIAGONAL
     cos_cos, sin_sin = filtered(cos, cos) - mean * cos.sum() ** 2, filtered(sin, sin)
     sin_cos, cos_sin = filtered(sin, cos), filtered(cos, sin)
-    yield cv2.magnitude(cos_cos - sin_sin, sin_cos + cos_sin)
-    yield cv2.magnitude(cos_cos + sin_sin, sin_cos - cos_sin)
+    yield _magnitude(cos_cos - sin_sin, sin_cos + cos_sin)
+    yield _magnitude(cos_cos + sin_sin, sin_cos - cos_sin)
+
+
+def _magnitude(real: Array, imaginary: Array) -> Array:
+    # OpenCV's own rounds differently with where the arrays lie in memory.
+    return np.sqrt(real * real + imaginary * imaginary)
 
 
 def _across_scales(levels: Sequence[Array], border: float) -> Array:

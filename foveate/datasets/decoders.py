@@ -1,0 +1,134 @@
+"""Each kind of image file, opened by the library that reads it whole and at its own bit depth."""
+
+import logging
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import ExifTags, Image, ImageMode
+
+from foveate.chunks.variables import MAX_PIXELS, Array
+from foveate.errors import FoveateError
+
+# Pillow's own limit is lower than real panoramas and scans. Its warning would only precede our refusal.
+Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+_PILLOW_FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "PPM")
+
+
+class Opened(NamedTuple):
+    """A file whose header has been read. `decode` gives `(y, x[, channel])`, not yet turned upright."""
+
+    height: int
+    width: int
+    dtype: str
+    colour: bool
+    alpha: bool
+    orientation: int
+    decode: Callable[[], Array]
+
+
+@contextmanager
+def open_file(path: Path) -> Iterator[Opened]:
+    if path.suffix.lower() == ".npy":
+        yield _open_npy(path)
+    elif path.suffix.lower() in (".tif", ".tiff") and (deep := _open_deep_tiff(path)):
+        yield deep
+    else:
+        with path.open("rb") as file, Image.open(file, formats=_PILLOW_FORMATS) as image:
+            yield _open_with_pillow(image, path)
+
+
+def _open_npy(path: Path) -> Opened:
+    array: Array = np.lib.format.open_memmap(path, mode="r")
+    while array.ndim > 2 and array.shape[0] == 1:  # a network's batch and channel
+        array = array[0]
+    if array.ndim not in (2, 3) or array.dtype.kind not in "biuf":
+        raise FoveateError(f"must hold a (y, x) array of numbers, not {array.dtype} of shape {array.shape}")
+    height, width = array.shape[:2]
+    return Opened(height, width, array.dtype.name, array.ndim == 3, False, 1, partial(np.array, array))
+
+
+def _open_deep_tiff(path: Path) -> Opened | None:
+    """Past 8 bits Pillow cuts colour down, and OpenCV scrambles separate planes."""
+    import tifffile
+
+    logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # its complaints end in our own error
+    with tifffile.TiffFile(path) as tiff:
+        page = tiff.pages.first
+        if len(tiff.pages) > 1 and not tiff.pages[1].aspage().is_reduced:
+            raise FoveateError("has several pages; save one image a file")
+        if np.max(page.bitspersample) <= 8:
+            return None
+        colour = page.photometric == tifffile.PHOTOMETRIC.RGB
+        extra = page.samplesperpixel - (3 if colour else 1)
+        if not (colour or page.photometric == tifffile.PHOTOMETRIC.MINISBLACK) or extra not in (0, 1):
+            raise FoveateError("past 8 bits, a TIFF must be grey or RGB")
+        orientation = int(page.tags.valueof("Orientation", 1))
+
+    def decode() -> Array:
+        pixels = tifffile.imread(path, key=0, maxworkers=1)
+        return np.moveaxis(pixels, 0, 2) if page.axes == "SYX" else pixels
+
+    return Opened(
+        page.imagelength, page.imagewidth, np.dtype(page.dtype).name, colour, extra == 1, orientation, decode
+    )
+
+
+def _open_with_pillow(image: Image.Image, path: Path) -> Opened:
+    if image.mode in ("L", "LA", "I", "F") or image.mode.startswith("I;16"):
+        mode = image.mode
+    else:
+        mode = (
+            "L"
+            if image.mode == "1"
+            else "RGBA"
+            if image.mode != "RGB" and image.has_transparency_data
+            else "RGB"
+        )
+    deep = _is_cut_or_widened(image)
+
+    def decode() -> Array:
+        image.load()
+        if deep:
+            return _decode_sixteen_bits(path)
+        return np.asarray(image if image.mode == mode else image.convert(mode))
+
+    dtype = "uint16" if deep else np.dtype(ImageMode.getmode(mode).typestr).name
+    return Opened(
+        image.height, image.width, dtype, "RGB" in mode, "A" in mode, _orientation(image, path), decode
+    )
+
+
+def _orientation(image: Image.Image, path: Path) -> int:
+    if image.format == "TIFF":
+        return 1  # Pillow turns these itself
+    # Asking a PNG for EXIF that it lacks decodes the whole image, so look for the chunk first.
+    if image.format == "PNG" and "exif" not in image.info:
+        with path.open("rb") as file:
+            file.seek(max(0, path.stat().st_size - 2**17))
+            if b"eXIf" not in file.read():
+                return 1
+    return image.getexif().get(ExifTags.Base.Orientation, 1)
+
+
+def _is_cut_or_widened(image: Image.Image) -> bool:
+    """Whether the file has 16 bits, and Pillow would give 8 or 32."""
+    coding = image.tile[0].args if getattr(image, "tile", None) else ""  # type: ignore[attr-defined]
+    if image.format == "PPM":
+        return image.mode == "I" or (image.mode == "RGB" and isinstance(coding, tuple) and coding[-1] > 255)
+    return image.format == "PNG" and "RGB" in image.mode and ";16" in coding
+
+
+def _decode_sixteen_bits(path: Path) -> Array:
+    import cv2
+
+    pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
+    if pixels is None:
+        raise FoveateError("cannot be decoded at 16 bits")
+    return pixels[..., [2, 1, 0, 3][: pixels.shape[2]]] if pixels.ndim == 3 else pixels

@@ -1,0 +1,138 @@
+"""What every registered operator must do, whatever it computes."""
+
+import inspect
+import pickle
+import shutil
+
+import dask
+import numpy as np
+import pytest
+import xarray as xr
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import foveate
+from foveate import FoveateError, ops
+from tests.support import make_store, unpadded
+
+pytestmark = pytest.mark.parametrize("operator", ops.registry().values(), ids=list(ops.registry()))
+
+
+@pytest.fixture(scope="module")
+def sample(tmp_path_factory):
+    made = make_store(tmp_path_factory.mktemp("contracts"))
+    foveate.run("fixation_density", made.store, sigma=3)
+    return made
+
+
+def inputs_of(operator, sample, name):
+    shape, (x, y) = sample.maps[name].shape, sample.points(name)
+    others = np.zeros(shape, np.uint32)
+    for other, plane in sample.maps.items():
+        if other != name:
+            other_x, other_y = sample.points(other)
+            others += ops.fixation_counts(
+                shape, other_x * (shape[1] / plane.shape[1]), other_y * (shape[0] / plane.shape[0])
+            )
+    known = {"image": sample.images[name], "saliency": sample.maps[name], "picture": sample.maps[name]}
+    known |= {
+        "shape": shape,
+        "x": x,
+        "y": y,
+        "others": others,
+        "density": ops.fixation_density(shape, x, y, sigma=3),
+    }
+    return {key: known[key] for key in operator.inputs if key in known}
+
+
+def eager(operator, sample, name):
+    result = operator(**inputs_of(operator, sample, name))
+    return (
+        {f"out_{key}": value for key, value in result.items()}
+        if isinstance(result, dict)
+        else {"out": result}
+    )
+
+
+def assert_equals_eager(dataset, operator, sample):
+    for name in sample.images:
+        for variable, expected in eager(operator, sample, name).items():
+            found = unpadded(dataset, variable, name)
+            np.testing.assert_array_equal(found, expected)
+            assert found.dtype == np.asarray(expected).dtype
+
+
+@settings(max_examples=4)
+@given(
+    chunks=st.fixed_dictionaries(
+        {
+            "item": st.integers(1, 7),
+            "y": st.integers(9, 60),
+            "x": st.integers(9, 64),
+            "channel": st.integers(1, 3),
+        }
+    )
+)
+def test_lazy_equals_eager_under_any_chunking_and_garbage_padding(operator, sample, chunks):
+    dataset = foveate.open(sample.store).compute()
+    padding = (dataset["y"] >= dataset["height"]) | (dataset["x"] >= dataset["width"])
+    for name, garbage in (("image", 201), ("saliency", np.nan), ("density", 1e30)):
+        dataset[name] = dataset[name].where(~padding, garbage)
+    assert_equals_eager(
+        foveate.apply(dataset.chunk(chunks), operator, output="out").compute(), operator, sample
+    )
+
+
+@pytest.mark.parametrize("opener", [foveate.open, xr.open_zarr])
+def test_a_lazy_call_computes_nothing(operator, sample, opener):
+    dataset = opener(sample.store)
+    with dask.config.set(scheduler=lambda *_, **__: pytest.fail("it computed")):
+        lazy = foveate.apply(dataset, operator, output="out")
+    assert all(lazy[name].chunks for name in eager(operator, sample, "im0"))
+    assert_equals_eager(lazy.compute(), operator, sample)
+
+
+def test_the_command_equals_eager(operator, sample, command, tmp_path):
+    store = shutil.copytree(sample.store, tmp_path / "copy.zarr")
+    assert command("run", operator.name, store, "--output", "out")[0] == 0
+    stored = xr.open_zarr(store).compute()
+    assert_equals_eager(stored, operator, sample)
+    assert stored[next(iter(eager(operator, sample, "im0")))].attrs["operator"] == operator.name
+
+
+def test_a_sweep_equals_eager(operator, sample, tmp_path):
+    @foveate.operator(output="out_sum")
+    def total(out) -> float:
+        return out.sum(dtype=float)
+
+    steps = [{"op": operator, "output": "out"}, *[{"op": total}] * operator.outputs[0].is_raster]
+    results = foveate.sweep({"steps": steps}, tmp_path, store=sample.store, cluster="threads")
+    for name in sample.images:
+        expected = [np.sum(value, dtype=float) for value in eager(operator, sample, name).values()]
+        assert results.sel(item=name).to_dataarray().values.tolist() == expected
+
+
+def test_inputs_are_unchanged_and_a_second_run_gives_the_same_bits(operator, sample):
+    inputs = inputs_of(operator, sample, "im3")
+    before = pickle.dumps(inputs)
+    assert pickle.dumps(operator(**inputs)) == pickle.dumps(operator(**inputs))
+    assert pickle.dumps(inputs) == before
+
+
+def test_wrong_shapes_and_unknown_parameters_are_refused(operator, sample):
+    inputs = inputs_of(operator, sample, "im0")
+    with pytest.raises(FoveateError, match="unknown parameter 'nonsense'"):
+        operator(**inputs, nonsense=1)
+    for name in inputs.keys() - {"shape"}:
+        with pytest.raises(FoveateError, match=name):
+            operator(**inputs | {name: np.ones((2, 2, 2, 2))})
+
+
+def test_it_is_documented_in_its_help(operator, command):
+    status, text, _ = command("run", operator.name, "--help")
+    assert status == 0
+    assert operator.summary[:30] in text
+    for name in operator.parameters:
+        assert f"--{name.replace('_', '-')}" in text
+        assert f"\n{name}\n    " in inspect.getdoc(operator)
+    assert getattr(ops, operator.name) is pickle.loads(pickle.dumps(operator))

@@ -1,0 +1,59 @@
+"""Run the benchmarks named on the command line, or all, and print a Markdown table.
+
+The exit status is 1 if a figure misses its bound.
+"""
+
+import compileall
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+# One thread for every library, ours and the peers' alike. They read these on import.
+for library in ("OMP", "OPENBLAS", "MKL", "NUMBA"):
+    os.environ[f"{library}_NUM_THREADS"] = "1"
+os.environ["OPENCV_FOR_THREADS_NUM"] = "1"
+
+from benchmarks import saliency, scaling  # noqa: E402
+from benchmarks.harness import ROOT, Workspace  # noqa: E402
+
+BENCHMARKS = (
+    saliency.score_command,
+    saliency.scores_in_process,
+    saliency.itti,
+    saliency.blur,
+    scaling.start_up,
+    scaling.interfaces,
+    scaling.ten_times,
+)
+
+
+def main(names: list[str]) -> int:
+    known = {benchmark.__name__: benchmark for benchmark in BENCHMARKS}
+    data = Path(os.environ.get("FOVEATE_TEST_DATA", "")).absolute() / "data"
+    if not (data / "osie").is_dir() or not set(names) <= known.keys():
+        sys.exit(
+            f"Set FOVEATE_TEST_DATA to a folder that holds data/osie, and name any of: {' '.join(known)}"
+        )
+    compileall.compile_dir(ROOT / "foveate", quiet=1)  # as an installer does
+    missed = False
+    print("| Job | Figure | Detail | Bound |\n|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as folder:
+        space = Workspace(data, Path(folder))
+        for figure in (figure for name in names or known for figure in known[name](space)):
+            bounds = [
+                f"{sign} {bound:g}"
+                for sign, bound in (("≥", figure.at_least), ("≤", figure.at_most))
+                if "inf" not in str(bound)
+            ]
+            bounds += ["MISSED"] * (not figure.holds)
+            print(
+                f"| {figure.job} | {figure.value:.3g} {figure.unit} | {figure.detail} | {' '.join(bounds)} |",
+                flush=True,
+            )
+            missed |= not figure.holds
+    return missed
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -110,7 +110,7 @@ def bind(operator: AnyOperator, settings: Mapping[str, Any], scope: Scope) -> tu
     """Check everything that can be known before any work starts. Returns the step and its outputs by name.
 
     `settings` holds the parameters. There an input's name, or `input` for the first, gives the variable to
-    read in its place, and `output` renames the output.
+    read in its place, and `output` renames the output. `none` leaves an optional input out.
     """
     settings = {
         name: value for name, value in settings.items() if value is not None or name in operator.parameters
@@ -123,7 +123,7 @@ def bind(operator: AnyOperator, settings: Mapping[str, Any], scope: Scope) -> tu
         inputs = {
             name: _find(operator.inputs[name], str(source), scope)
             for name, source in names.items()
-            if source in scope or source != name or name not in operator.optional
+            if source in scope or source not in (name, "none") or name not in operator.optional
         }
         step = Step(operator, operator.checked_parameters(settings), inputs)
         if len(step.outputs) > 1:

@@ -1,5 +1,6 @@
 """The `foveate` command. Heavy libraries load inside the commands, so that help answers at once."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -48,4 +49,8 @@ def main() -> None:
     # Foveate runs one task a core, so no library may start threads of its own.
     for library in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
         os.environ.setdefault(library, "1")
-    sys.exit(execute(sys.argv[1:]))
+    # The libraries make millions of objects that never become garbage; tracing them is a fifth of a short run.
+    gc.set_threshold(100_000)
+    status = execute(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)

@@ -42,7 +42,6 @@ _USUAL = {
         "fix_index",
         "fixation_number",
         "current_fix_index",
-        "order",
     ),
     "duration": [name + unit for unit in ("", "_ms", "_s") for name in _DURATION],
 }

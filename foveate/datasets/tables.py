@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice, product
@@ -28,6 +29,7 @@ _HEADER_CHARACTERS = 2**20
 _MOST_LINES_ABOVE_HEADER = 100
 _MISSING = frozenset(("", "nan", "na", "n/a", "#n/a", "null", "none", ".", "-", "\u2013", "\u2014"))
 _UNIT = re.compile(r"[(\[]([^()\[\]]*)[)\]]$")
+_PLAIN = re.compile(r"-?\d+(?:\.\d+)?")
 _GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:{0}\d{{3}})+"
 
 
@@ -130,6 +132,8 @@ class Table:
 
 
 def _number(text: str, decimal: Decimal) -> float:
+    if decimal == "point" and _PLAIN.fullmatch(text):
+        return float(text)
     if text.lower() in _MISSING:
         return np.nan
     mark, thousands = (",", ".") if decimal == "comma" else (".", ",")
@@ -195,7 +199,7 @@ def _read_rows(
 ) -> tuple[list[int], list[list[str]]]:
     lines: list[int] = []
     columns: list[list[str]] = [[] for _ in places]
-    body = io.StringIO(text, newline="")
+    body = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="")  # StringIO takes 4 bytes a letter
     for _ in range(header_line):
         body.readline()
     reader = csv.reader(body, delimiter=separator, skipinitialspace=True, strict=True)
@@ -213,7 +217,7 @@ def _read_rows(
             if any(cells) and cells != headings:  # joined files repeat their header
                 lines.append(line)
                 for column, cell in zip(columns, cells, strict=True):
-                    column.append(cell)
+                    column.append(sys.intern(cell))
     except csv.Error as error:
         raise FoveateError(f"line {header_line + reader.line_num}: {error}") from None
     return lines, columns

@@ -104,6 +104,17 @@ def test_shuffled_scores_are_redone_when_the_other_items_change(sample):
         )
 
 
+def test_without_negatives_the_suite_keeps_its_results_as_items_are_added(sample, command):
+    (sample.folder / "s.toml").write_text(
+        'store = "store.zarr"\nsteps = [{op = "saliency_scores", others = "none"}]'
+    )
+    line = "sweep", sample.folder / "s.toml", "--out", sample.folder / "out", "--cluster", "threads"
+    command(*line)
+    make_store(sample.folder, [*SIZES, (9, 9)])
+    assert "1 results computed, 7 reused" in command(*line)[1]
+    assert results(sample)["sauc"].isnull().all()
+
+
 def test_one_bad_item_is_recorded_and_retried(sample, sweep):
     (sample.folder / "broken").touch()
     status, text, _ = sweep()

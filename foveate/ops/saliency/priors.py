@@ -1,4 +1,4 @@
-"""The prediction that ignores the image."""
+"""Predictions that ignore the image."""
 
 from typing import Annotated
 
@@ -26,3 +26,9 @@ def center_bias(shape: Shape, *, width: Annotated[float, Ge(0.01)] = 0.25) -> Ar
     # Offsets from the middle are exact, so mirrored pixels tie exactly.
     down, across = (np.exp(-0.5 * ((np.arange(n) - (n - 1) / 2) / (n * width)) ** 2) for n in shape)
     return np.outer(down.astype(np.float32), across.astype(np.float32))
+
+
+@operator(output="saliency")
+def uniform(shape: Shape) -> Array:
+    """The same value everywhere: chance, as a model or a baseline."""
+    return np.ones(shape, np.float32)

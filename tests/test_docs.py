@@ -1,0 +1,66 @@
+"""The manual's examples, run as a reader would."""
+
+import re
+import runpy
+import shlex
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def commands(page):
+    lines = (line for block in blocks(page, "sh") for line in block.splitlines())
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("foveate ")]
+
+
+def test_the_manual_from_import_to_sweep(sample, command, monkeypatch, capsys):
+    monkeypatch.chdir(sample.folder)
+    for ours, theirs in (("images", "photos"), ("maps", "their-maps"), ("fixations.csv", "gaze.csv")):
+        Path(ours).rename(theirs)
+    Path("sweep.toml").write_text(blocks("docs/sweeps.md", "toml")[0])
+    Path("mine.py").write_text(blocks("docs/operators.md", "python")[0])
+    own = re.search(r"`foveate (run mine.*?)`", (ROOT / "docs/operators.md").read_text())[1].split()
+    for line in [*commands("docs/store.md"), *commands("docs/saliency.md"), *commands("docs/sweeps.md"), own]:
+        status, _, messages = command(*line)
+        assert status == 0, messages
+    assert len(pd.read_csv("results/results.csv")) == 7 * 9
+    for page in ("README.md", "docs/store.md"):
+        Path("snippet.py").write_text(blocks(page, "python")[0])
+        runpy.run_path("snippet.py")
+        assert abs(float(capsys.readouterr().out)) < 10
+
+
+def test_the_readme_on_osie(real_data, tmp_path, command, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "examples", "examples")
+    Path("path/to").mkdir(parents=True)
+    Path("path/to/osie").symlink_to(real_data / "data/osie")
+    Path("path/to/your-maps").symlink_to(real_data / "reference/saliency/maps")
+    for line in commands("README.md"):
+        status, _, messages = command(*line)
+        assert status == 0, messages
+    means = (
+        pd.read_csv("osie-results/results.csv").groupby(["model", "blur_sigma"])["auc"].agg(["mean", "count"])
+    )
+    assert means["count"].tolist() == [700] * 10
+    assert means["mean"].idxmax()[0] == "itti"
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
+)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]

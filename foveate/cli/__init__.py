@@ -49,7 +49,7 @@ def main() -> None:
     # Foveate runs one task a core, so no library may start threads of its own.
     for library in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
         os.environ.setdefault(library, "1")
-    # The libraries make millions of objects that never become garbage; tracing them is a fifth of a short run.
+    # The libraries' objects never become garbage, and tracing them is a fifth of a short run.
     gc.set_threshold(100_000)
     status = execute(sys.argv[1:])
     gc.freeze()

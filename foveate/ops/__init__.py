@@ -8,8 +8,8 @@ from foveate.chunks.plugins import load_operators
 from foveate.errors import FoveateError, unknown
 from foveate.ops.filters.gaussian import blur
 from foveate.ops.gaze.density import fixation_counts, fixation_density
-from foveate.ops.saliency.priors import center_bias, uniform
 from foveate.ops.saliency.itti import itti, winner_take_all
+from foveate.ops.saliency.priors import center_bias, uniform
 from foveate.ops.saliency.scores import auc, auc_judd, cc, ig, kl, nss, saliency_scores, sauc, sim
 
 

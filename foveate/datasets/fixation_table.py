@@ -115,7 +115,7 @@ def _refuse_unless_pixels(rows: Table, columns: dict[str, Array], sides: dict[st
             raise FoveateError(f"{rows.path}: {rows.headings[axis]!r} may not be in pixels; give --units")
     within = (np.abs(columns["x"]) < 1.5) & (np.abs(columns["y"]) < 1.5)
     beyond = (np.abs(columns["x"]) >= 1.5) | (np.abs(columns["y"]) >= 1.5)
-    if np.median(sides["x"]) > _TINY and within.sum() > max(2, 9 * beyond.sum()):
+    if np.median(sides["x"]) > _TINY and within.sum() > max(2, 9 * int(beyond.sum())):
         raise FoveateError(f"{rows.path}: x and y lie within 0..1; give --units fraction, or --units pixels")
 
 

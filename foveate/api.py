@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +11,7 @@ import numpy as np
 from foveate import ops
 from foveate.chunks.location import Address
 from foveate.chunks.operator import AnyOperator
+from foveate.chunks.regions import Region
 from foveate.chunks.scoring import Scored, score_missing
 from foveate.chunks.source import Source, readable_variables
 from foveate.chunks.steps import Schedule, Scope, Step, bind, stored_scope
@@ -66,13 +66,15 @@ class Job:
             for name, value in self.outputs.items()
         ]
         renamed = {value.variable.name: name for name, value in self.outputs.items()}
-        produce = partial(_produce, self.source, self.step, renamed, self.names)
+        produce = _Producer(self.source, self.step, renamed, self.names)
+        by_region = produce.region if self.step.halo is not None else None
         with updating(self.store, overwrite) as writer:
             for name in self.outputs:
                 writer.claim(name)
             with connect(cluster, workers, progress=progress) as runner, located(self.store.location):
+                label = self.step.operator.name
                 writer.write_variables(
-                    outputs, self.source.positions, produce, runner, self.step.operator.name
+                    outputs, self.source.positions, produce.whole, runner, label, by_region
                 )
 
     def score(
@@ -97,14 +99,27 @@ def _models_named(operator: AnyOperator, settings: Mapping[str, Any], scope: Sco
     return {str(name): bind(registry[str(name)], {}, scope)[0].outputs[0] for name in named}
 
 
-def _produce(
-    source: Source, step: Step, renamed: Mapping[str, str], names: Array, positions: Array
-) -> Iterator[dict[str, Any]]:
-    items, schedule = np.searchsorted(source.positions, positions), Schedule([step])
-    for item, get in zip(items, source.getters(items), strict=True):
-        with located(f"item {names[item]}"):
-            outputs = schedule.outputs(get)
-        yield {renamed[name]: value for name, value in outputs.items()}
+@dataclass(frozen=True)
+class _Producer:
+    """A step's outputs for items given by their positions in the store."""
+
+    source: Source
+    step: Step
+    renamed: Mapping[str, str]
+    names: Array
+
+    def whole(self, positions: Array) -> Iterator[dict[str, Any]]:
+        items, schedule = np.searchsorted(self.source.positions, positions), Schedule([self.step])
+        for item, get in zip(items, self.source.getters(items), strict=True):
+            with located(f"item {self.names[item]}"):
+                outputs = schedule.outputs(get)
+            yield {self.renamed[name]: value for name, value in outputs.items()}
+
+    def region(self, position: int, region: Region) -> dict[str, Array]:
+        item = int(np.searchsorted(self.source.positions, position))
+        with located(f"item {self.names[item]}"):
+            outputs = self.step.on_region(self.source, item, region)
+        return {self.renamed[name]: value for name, value in outputs.items()}
 
 
 def run(

@@ -5,6 +5,7 @@ from pathlib import Path
 from foveate.chunks.group import Group
 from foveate.chunks.location import Location
 from foveate.chunks.runner import Runner
+from foveate.chunks.writing import creating
 from foveate.console import out
 from foveate.datasets.importing import write_listing
 from foveate.datasets.simulated import CREDIT, list_simulated
@@ -32,7 +33,8 @@ def prepare(folder: Path) -> Path:
     out.print(CREDIT)
     store, file = Location.of(folder / "photographs.zarr"), folder / "sweep.toml"
     if not Group.find(store, "store"):
-        write_listing(list_simulated(), store, overwrite=False, runner=Runner(progress=True))
+        with creating(store, overwrite=False, credit=CREDIT) as writer:
+            write_listing(list_simulated(), writer, Runner(progress=True))
     if not file.exists():
         Location.of(file).write(_SWEEP.encode())
     return file

@@ -110,6 +110,11 @@ class Transaction:
             if self.arrays.pop(name, None):
                 self._touched.add(name)
 
+    def resize(self, name: str, shape: Sequence[int]) -> None:
+        """Grow an array. Its chunks stay where they are."""
+        self.arrays[name] = self.arrays[name] | {"shape": list(shape)}
+        self._touched.add(name)
+
     def clear(self) -> None:
         self.remove(*self.arrays)
         self.attributes.clear()

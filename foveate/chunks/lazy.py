@@ -1,9 +1,8 @@
 """Stores as xarray Datasets, and operators mapped over them lazily."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise, product
 from typing import Any
 from uuid import uuid4
 
@@ -14,10 +13,12 @@ import xarray as xr
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, List, Task, TaskRef
 
+from foveate.chunks.arrays import Blocking, Piece, Slicer
 from foveate.chunks.fixations import Fixations, on_image
-from foveate.chunks.layout import padded_blocks, spatial_chunks
+from foveate.chunks.layout import padded_blocks
 from foveate.chunks.location import Address
 from foveate.chunks.operator import AnyOperator, Operator
+from foveate.chunks.regions import Region
 from foveate.chunks.source import Source, derived_variables, fixation_columns
 from foveate.chunks.steps import Schedule, Step, bind, stored_scope
 from foveate.chunks.store import Store
@@ -69,22 +70,20 @@ def _stored_array(store: Store, positions: Array, name: str) -> da.Array:
     raster = store.raster(name)
     # Cutting at the shards' borders makes each task read one file.
     borders = np.flatnonzero(np.diff(positions // raster.chunks_in_a_shard[0])) + 1
-    blocks = _blocks(source.heights, source.widths, [0, *borders.tolist(), len(source)])
-    layer = f"read_{name}-{uuid4().hex}"
+    layer, canvas = f"read_{name}-{uuid4().hex}", tuple(raster.metadata["shape"][1:3])
+    blocking = Blocking(
+        layer, source.heights, source.widths, canvas, [0, *borders.tolist(), len(source)], True
+    )
     graph: dict[Any, Any] = {f"source-{layer}": DataNode(f"source-{layer}", source)}
-    for number, block in enumerate(blocks):
-        graph[layer, number] = Task((layer, number), _read_block, TaskRef(f"source-{layer}"), name, block)
-    canvas = tuple(raster.metadata["shape"][1:3])
-    tasks = HighLevelGraph.from_collections(layer, graph)
-    return _padded_array(tasks, layer, blocks, store.variables[name], source.heights, source.widths, canvas)
+    for piece in blocking.pieces():
+        graph[piece.key] = Task(piece.key, partial(_read_piece, piece, name), TaskRef(f"source-{layer}"))
+    return blocking.array(HighLevelGraph.from_collections(layer, graph), store.variables[name])
 
 
-def _read_block(source: Source, name: str, block: range) -> dict[str, list[Any]]:
-    items = np.asarray(block)
-    present = source.digests(name)[items] != 0
-    return {
-        name: [get(name) if has else None for get, has in zip(source.getters(items), present, strict=True)]
-    }
+def _read_piece(piece: Piece, name: str, source: Source) -> dict[str, list[Any]]:
+    items = np.asarray(piece.items)
+    pairs = zip(source.getters(items, region=piece.region), source.digests(name)[items], strict=True)
+    return {name: [get(name) if present else None for get, present in pairs]}
 
 
 def apply(dataset: xr.Dataset, operator: AnyOperator, /, **settings: Any) -> xr.Dataset:
@@ -114,25 +113,25 @@ def apply(dataset: xr.Dataset, operator: AnyOperator, /, **settings: Any) -> xr.
         name: _blocked(dataset, variables[name], heights, widths) for name in step.sources & set(variables)
     }
     edges = [np.cumsum((0, *array.chunks[0])).tolist() for array in inputs.values()] or [_item_edges(dataset)]
-    blocks = _blocks(heights, widths, sorted(set().union(*edges)))
+    layer, canvas = f"{operator.name}-{uuid4().hex}", (dataset.sizes["y"], dataset.sizes["x"])
+    blocking = Blocking(layer, heights, widths, canvas, sorted(set().union(*edges)), step.halo is not None)
 
-    source = _delayed_source(dataset, step, heights, widths)
-    layer = f"{operator.name}-{uuid4().hex}"
+    source, slicers = _delayed_source(dataset, step, heights, widths), list(map(Slicer, inputs.values()))
     graph: dict[Any, Any] = {f"step-{layer}": DataNode(f"step-{layer}", step)}
-    for number, block in enumerate(blocks):
-        reach = _reach(heights, widths, block)
-        pieces = List(*(_crop_task(array, block, reach) for array in inputs.values()))
-        arguments = TaskRef(f"step-{layer}"), TaskRef(source.key), block, list(inputs), pieces
-        graph[layer, number] = Task((layer, number), _apply_block, *arguments)
+    for piece in blocking.pieces():
+        reach = blocking.reach(piece.items)
+        needed = piece.region.grown(step.halo or 0, reach.shape) if piece.region else reach
+        arrays = List(*(slicer.task(piece.items, needed) for slicer in slicers))
+        work = partial(_apply_piece, piece, list(inputs))
+        graph[piece.key] = Task(piece.key, work, TaskRef(f"step-{layer}"), TaskRef(source.key), arrays)
     tasks = HighLevelGraph.from_collections(layer, graph, [source, *inputs.values()])  # type: ignore[list-item]
 
-    canvas = dataset.sizes["y"], dataset.sizes["x"]
     stale = [f"{name}_{suffix}" for name in outputs for suffix in ("digest", "native")]
     return dataset.drop_vars(stale, errors="ignore").assign(
         {
             name: xr.Variable(
                 _DIMS[value.variable.kind],
-                _padded_array(tasks, layer, blocks, value.variable, heights, widths, canvas),
+                blocking.array(tasks, value.variable),
                 step.provenance,
             )
             for name, value in outputs.items()
@@ -168,14 +167,6 @@ def _blocked(dataset: xr.Dataset, variable: Variable, heights: Array, widths: Ar
         sizes = tuple(map(len, padded_blocks(heights, widths, 0, len(heights)))) or (0,)
         return da.from_array(data, (sizes, *data.shape[1:]), name=False)
     return data.rechunk({3: -1}) if data.ndim == 4 else data
-
-
-def _blocks(heights: Array, widths: Array, edges: Sequence[int]) -> list[range]:
-    return [block for first, stop in pairwise(edges) for block in padded_blocks(heights, widths, first, stop)]
-
-
-def _reach(heights: Array, widths: Array, block: range) -> Shape:
-    return int(heights[block.start : block.stop].max()), int(widths[block.start : block.stop].max())
 
 
 def _delayed_source(dataset: xr.Dataset, step: Step, heights: Array, widths: Array) -> Any:
@@ -214,89 +205,25 @@ def _source(arrays: Mapping[str, Array], canvas: Shape) -> Source:
     return replace(source, fixations=Fixations.of_items(arrays["item_index"], owner[kept], rows))
 
 
-def _crop_task(array: da.Array, block: range, reach: Shape) -> Task:
-    """A task for the block's part of an array, which touches no chunk that lies wholly in the padding."""
-    starts = np.cumsum((0, *array.chunks[0]))
-    chunk = int(np.searchsorted(starts, block.start, "right")) - 1
-    rows = slice(block.start - starts[chunk], block.stop - starts[chunk])
-    if array.ndim == 1:
-        return Task(None, _join, List(List(TaskRef((array.name, chunk)))), rows)
-    down, across = (
-        range(min(len(sizes), int(np.searchsorted(np.cumsum(sizes), side)) + 1))
-        for sizes, side in zip(array.chunks[1:3], reach, strict=True)
-    )
-    channel = (0,) * (array.ndim - 3)
-    grid = (List(*(TaskRef((array.name, chunk, y, x, *channel)) for x in across)) for y in down)
-    return Task(None, _join, List(*grid), rows)
-
-
-def _join(grid: list[list[Array]], rows: slice) -> Array:
-    if len(grid) == len(grid[0]) == 1:
-        return grid[0][0][rows]
-    return np.concatenate([np.concatenate([part[rows] for part in line], axis=2) for line in grid], axis=1)
-
-
-def _apply_block(
-    step: Step, source: Source, block: range, names: list[str], arrays: list[Array]
+def _apply_piece(
+    piece: Piece, names: list[str], step: Step, source: Source, arrays: list[Array]
 ) -> dict[str, list[Any]]:
     def given(name: str, item: int) -> Any:
-        value, (height, width) = arrays[names.index(name)][item - block.start], source.shape(item)
+        held = piece.region.grown(step.halo or 0, source.shape(item)) if piece.region else None
+        value = arrays[names.index(name)][item - piece.items.start]
+        height, width = held.shape if held else source.shape(item)
         return value[:height, :width] if value.ndim else value
 
     schedule = Schedule([step])
     results: dict[str, list[Any]] = {variable.name: [] for variable in step.operator.outputs}
-    for item, get in zip(block, source.getters(np.asarray(block), given), strict=True):
+    for item, get in zip(piece.items, source.getters(np.asarray(piece.items), given), strict=True):
         with located(f"item {source.columns['item'][item]}"):
-            for name, value in schedule.outputs(get).items():
-                results[name].append(value)
+            if not piece.region:
+                outputs = schedule.outputs(get)
+            elif (region := piece.region.overlap(Region.whole(source.shape(item)))).is_empty:
+                outputs = dict.fromkeys(results)
+            else:
+                outputs = step.on_region(source, item, region, given)
+        for name, value in outputs.items():
+            results[name].append(value)
     return results
-
-
-def _padded_array(
-    tasks: HighLevelGraph,
-    layer: str,
-    blocks: Sequence[range],
-    variable: Variable,
-    heights: Array,
-    widths: Array,
-    canvas: tuple[int, ...],
-) -> da.Array:
-    """An array over the tasks `(layer, number)`, each of which gives a block's unpadded items by variable."""
-    name = f"{variable.name}-{uuid4().hex}"
-    chunks: list[tuple[int, ...]] = [tuple(map(len, blocks)) or (0,)]
-    if variable.is_raster:
-        chunks += [spatial_chunks(heights, canvas[0]), spatial_chunks(widths, canvas[1])]
-        chunks += [(3,)] if variable.kind == "image" else []
-    dtype = variable.dtype if variable.is_raster else "float64"
-    if not blocks:
-        return da.zeros([sum(sizes) for sizes in chunks], dtype=dtype)
-    starts = [np.cumsum((0, *sizes)).tolist() for sizes in chunks]
-    graph: dict[Any, Any] = {}
-    for index in product(*(range(len(sizes)) for sizes in chunks)):
-        key = (name, *index)
-        shape = tuple(sizes[at] for sizes, at in zip(chunks, index, strict=True))
-        corner = [offsets[at] for offsets, at in zip(starts[1:3], index[1:3], strict=True)]
-        if any(np.greater_equal(corner, _reach(heights, widths, blocks[index[0]])[: len(corner)])):
-            graph[key] = Task(
-                key, np.broadcast_to, np.zeros((), dtype), shape
-            )  # all padding: takes no memory
-        else:
-            cut: Callable[..., Array] = partial(
-                _cut, name=variable.name, corner=corner, shape=shape, dtype=dtype
-            )
-            graph[key] = Task(key, cut, TaskRef((layer, index[0])))
-    whole = HighLevelGraph({**tasks.layers, name: graph}, {**tasks.dependencies, name: {layer}})
-    return da.Array(whole, name, tuple(chunks), meta=np.empty((0,) * len(chunks), dtype))
-
-
-def _cut(
-    results: Mapping[str, list[Any]], name: str, corner: list[int], shape: tuple[int, ...], dtype: str
-) -> Array:
-    if len(shape) == 1:
-        return np.array(results[name], dtype)
-    chunk = np.zeros(shape, dtype)
-    for target, pixels in zip(chunk, results[name], strict=True):
-        if pixels is not None:
-            part = pixels[corner[0] : corner[0] + shape[1], corner[1] : corner[1] + shape[2]]
-            target[: part.shape[0], : part.shape[1]] = part[..., None] if part.ndim < target.ndim else part
-    return chunk

@@ -60,6 +60,10 @@ class Location:
             return []
         return sorted(entry.rstrip("/").rpartition("/")[2] for entry in entries)
 
+    def files(self) -> list[str]:
+        """The paths within a folder of every file under it."""
+        return [path.removeprefix(f"{self.path}/") for path in self.fs.find(self.path)]
+
     def read(self, start: int | None = None, end: int | None = None) -> bytes:
         return self.fs.cat_file(self.path, start=start, end=end)
 

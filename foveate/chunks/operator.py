@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, update_wrapper
 from importlib import import_module
+from math import ceil
 from pathlib import Path
 from typing import Any, Generic, ParamSpec, TypeVar, get_type_hints
 
@@ -19,6 +20,7 @@ from foveate.errors import FoveateError, located, unknown
 
 P = ParamSpec("P")
 R = TypeVar("R")
+Halo = int | Callable[..., int] | None
 
 # A sweep step or `foveate run` would read a parameter with one of these names as its own setting.
 _SETTINGS = frozenset(
@@ -30,13 +32,19 @@ class Operator(Generic[P, R]):
     """A function of one unpadded item, with what it reads, takes and writes."""
 
     def __init__(
-        self, function: Callable[P, R], output: Sequence[str | Variable], version: int, suite: str | None
+        self,
+        function: Callable[P, R],
+        output: Sequence[str | Variable],
+        version: int,
+        suite: str | None,
+        halo: Halo,
     ) -> None:
         update_wrapper(self, function)
         self.function = function
         self.name = function.__name__
         self.version = version
         self.suite = suite
+        self.halo = halo
         self.builtin = function.__module__.startswith("foveate.")
         # Set for operators of a user's file: how a worker gets the same operator, and that file's digest.
         self.recipe: tuple[Callable[..., Any], tuple[Any, ...]] | None = None
@@ -72,6 +80,20 @@ class Operator(Generic[P, R]):
         for variable in self.outputs:
             if not (variable.is_raster or variable.kind == "score"):
                 raise FoveateError(f"its output {variable.name!r} must be an image, a map or a score")
+        if self.halo is not None:
+            local = all(variable.kind in ("image", "map", "any") for variable in self.inputs.values())
+            if (
+                not local
+                or {"others", "observer"} & self.inputs.keys()
+                or not all(v.is_raster for v in self.outputs)
+            ):
+                raise FoveateError("only an operator from images and maps to images and maps can have a halo")
+
+    def reach(self, parameters: Mapping[str, Any]) -> int | None:
+        """The halo in pixels for these parameters."""
+        if not callable(self.halo):
+            return self.halo
+        return ceil(self.halo(**{name: parameters[name] for name in inspect.signature(self.halo).parameters}))
 
     @property
     def is_filter(self) -> bool:
@@ -179,7 +201,7 @@ class Operator(Generic[P, R]):
     def _pickled(self) -> bytes:
         import cloudpickle
 
-        return cloudpickle.dumps((self.function, self.outputs, self.version, self.suite))
+        return cloudpickle.dumps((self.function, self.outputs, self.version, self.suite, self.halo))
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
         if self.builtin:
@@ -220,7 +242,11 @@ def _unpickled(pickled: bytes) -> AnyOperator:
 
 
 def operator(
-    *, output: str | Variable | Sequence[str | Variable], version: int = 1, suite: str | None = None
+    *,
+    output: str | Variable | Sequence[str | Variable],
+    version: int = 1,
+    suite: str | None = None,
+    halo: Halo = None,
 ) -> Callable[[Callable[P, R]], Operator[P, R]]:
     """Declare a function of one item as an operator.
 
@@ -235,6 +261,9 @@ def operator(
         Raise it when results change, so that sweeps compute them again.
     suite
         The name under which `foveate score` offers it.
+    halo
+        For a local operator: how many pixels away an input can still affect an output, as a number or as a
+        function of some of the parameters. Large items are then computed a region at a time.
 
     Examples
     --------
@@ -245,7 +274,7 @@ def operator(
     array([[9., 9.]], dtype=float32)
     """
     outputs = [output] if isinstance(output, str | Variable) else output
-    return lambda function: Operator(function, outputs, version, suite)
+    return lambda function: Operator(function, outputs, version, suite, halo)
 
 
 def operators_in(namespace: Mapping[str, Any]) -> dict[str, AnyOperator]:

@@ -4,20 +4,21 @@ The bytes are those of Zarr's `sharding_indexed` codec. They are handled here be
 whole padded shard in memory to write it, and reads a lost chunk as zeros.
 """
 
+import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
+from itertools import groupby
 from typing import Any
 
 import google_crc32c
 import numpy as np
 from numcodecs import blosc
-from xxhash import xxh3_64_intdigest
 
 from foveate.chunks.group import Metadata, chunk_key, damaged
 from foveate.chunks.location import Location
+from foveate.chunks.regions import Region
 from foveate.chunks.variables import Array, Shape
 
 Index = tuple[int, int, int]
@@ -26,12 +27,6 @@ _ABSENT = 2**64 - 1
 _CHECKSUM_BYTES = 4
 
 blosc.use_threads = False  # Dask supplies the threads
-
-
-def digest(pixels: Array) -> int:
-    """A hash of an item's values, shape and type. Never 0, which marks an item without a value."""
-    seed = xxh3_64_intdigest(f"{pixels.shape} {pixels.dtype.name}".encode())
-    return xxh3_64_intdigest(np.ascontiguousarray(pixels).data, seed) or 1
 
 
 def native_form(dtype: Any, colour: bool) -> str:
@@ -72,51 +67,89 @@ class Raster:
         items, height, width = self.metadata["chunk_grid"]["configuration"]["chunk_shape"][:3]
         return items, height // self.chunk_shape[0], width // self.chunk_shape[1]
 
-    def tiles(self, item: int, shape: Shape) -> Iterator[tuple[Index, Index, tuple[slice, slice]]]:
-        """For each inner chunk that an item touches: its shard, its place there, and the pixels it holds."""
-        height, width = self.chunk_shape[:2]
+    @cached_property
+    def shard_shape(self) -> Shape:
+        height, width = self.metadata["chunk_grid"]["configuration"]["chunk_shape"][1:3]
+        return height, width
+
+    @property
+    def form(self) -> str:
+        return native_form(self.dtype, self.colour)
+
+    def tiles(self, item: int, region: Region) -> list[tuple[Index, Index, Region]]:
+        """The inner chunks that a region touches, shard by shard: the shard, the place there, the extent."""
+        size = self.chunk_shape[0], self.chunk_shape[1]
         items, rows, columns = self.chunks_in_a_shard
-        for row, column in product(range(-(-shape[0] // height)), range(-(-shape[1] // width))):
-            yield (
-                (item // items, row // rows, column // columns),
-                (item % items, row % rows, column % columns),
-                (slice(row * height, (row + 1) * height), slice(column * width, (column + 1) * width)),
+        return sorted(
+            (
+                (item // items, y // rows, x // columns),
+                (item % items, y % rows, x % columns),
+                Region.cell(y, x, size),
             )
+            for y, x in region.cells(size)
+        )
 
     def file(self, shard: Index) -> Location:
         return self.location / chunk_key(self.metadata, *shard, *[0] * self.colour)
 
+    def remove_shards_past(self, heights: Array, widths: Array) -> None:
+        """Remove what an interrupted append left: the shards beyond those of the items of these sizes."""
+        last = (len(heights) - 1) // self.chunks_in_a_shard[0]
+        shapes = set(
+            zip(
+                *(sides[last * self.chunks_in_a_shard[0] :].tolist() for sides in (heights, widths)),
+                strict=True,
+            )
+        )
+        live = {(last, *cell) for shape in shapes for cell in Region.whole(shape).cells(self.shard_shape)}
+        for file in self.location.files():
+            numbers = re.fullmatch(r"c[./](\d+)[./](\d+)[./](\d+)([./]0)?", file)
+            if numbers and (shard := tuple(map(int, numbers.groups()[:3])))[0] >= last and shard not in live:
+                (self.location / file).remove()
+
 
 class ShardWriter:
-    """Compresses items as they come. One writer must get all the items of a shard: two would lose data."""
+    """Compresses items as they come. One writer must get all the chunks of a shard: two would lose data.
 
-    def __init__(self, raster: Raster) -> None:
+    Given the shapes of the items that will come in order, it writes a large item's outer shards at once.
+    """
+
+    def __init__(self, raster: Raster, shapes: Mapping[int, Shape] | None = None) -> None:
         self._raster = raster
+        self._shapes = shapes
         self._shards: dict[Index, dict[Index, bytes]] = defaultdict(dict)
 
-    def add(self, item: int, pixels: Array) -> None:
-        raster = self._raster
+    def add(self, item: int, pixels: Array, region: Region | None = None) -> None:
+        """Add a whole item, or a region that starts at the corner of a chunk."""
+        raster, region = self._raster, region or Region.whole(pixels.shape)
         if raster.colour and pixels.ndim == 2:
             pixels = pixels[..., None]
-        for shard, place, region in raster.tiles(item, pixels.shape[:2]):
-            chunk = part = pixels[region]
-            if part.shape != raster.chunk_shape:
-                chunk = np.zeros(raster.chunk_shape, raster.dtype)
-                chunk[: part.shape[0], : part.shape[1]] = part
-            chunk = np.ascontiguousarray(chunk, raster.dtype)
-            self._shards[shard][place] = blosc.compress(chunk, b"lz4", 5, blosc.SHUFFLE)
+        for shard, tiles in groupby(raster.tiles(item, region), key=lambda tile: tile[0]):
+            for _, place, extent in tiles:
+                chunk = part = pixels[extent.inside(region)]
+                if part.shape != raster.chunk_shape:
+                    chunk = np.zeros(raster.chunk_shape, raster.dtype)
+                    chunk[: part.shape[0], : part.shape[1]] = part
+                chunk = np.ascontiguousarray(chunk, raster.dtype)
+                self._shards[shard][place] = blosc.compress(chunk, b"lz4", 5, blosc.SHUFFLE)
+            if self._shapes and any(shard[1:]):
+                top, left, *_ = Region.cell(shard[1], shard[2], raster.shard_shape)
+                if not any(at > item and h > top and w > left for at, (h, w) in self._shapes.items()):
+                    self._write(shard)
 
     def flush(self) -> None:
-        while self._shards:
-            shard, chunks = self._shards.popitem()
-            index = np.full((*self._raster.chunks_in_a_shard, 2), _ABSENT, "<u8")
-            pieces: list[bytes] = []
-            offset = 0
-            for place, data in chunks.items():
-                index[place] = offset, len(data) + _CHECKSUM_BYTES
-                offset += len(data) + _CHECKSUM_BYTES
-                pieces += data, _checksum(data)
-            self._raster.file(shard).write(*pieces, index.tobytes(), _checksum(index.tobytes()))
+        for shard in list(self._shards):
+            self._write(shard)
+
+    def _write(self, shard: Index) -> None:
+        index = np.full((*self._raster.chunks_in_a_shard, 2), _ABSENT, "<u8")
+        pieces: list[bytes] = []
+        offset = 0
+        for place, data in self._shards.pop(shard).items():
+            index[place] = offset, len(data) + _CHECKSUM_BYTES
+            offset += len(data) + _CHECKSUM_BYTES
+            pieces += data, _checksum(data)
+        self._raster.file(shard).write(*pieces, index.tobytes(), _checksum(index.tobytes()))
 
 
 class ShardReader:
@@ -125,15 +158,14 @@ class ShardReader:
     def __init__(self, raster: Raster, items: Sequence[int] | Array) -> None:
         self._raster = raster
         self._items = np.asarray(items)
-        self._indexes: dict[Index, Array] = {}
+        self._indexes: dict[Index, tuple[Location, Array]] = {}
         self._span: tuple[Index, int, bytes] | None = None
 
-    def read(self, item: int, shape: Shape) -> Array:
+    def read(self, item: int, region: Region) -> Array:
         raster = self._raster
-        pixels = np.empty(shape + raster.chunk_shape[2:], raster.dtype)
-        for shard, place, region in raster.tiles(item, shape):
-            whole = pixels.shape == raster.chunk_shape
-            chunk = pixels if whole else np.empty(raster.chunk_shape, raster.dtype)
+        pixels = np.empty(region.shape + raster.chunk_shape[2:], raster.dtype)
+        for shard, place, extent in raster.tiles(item, region):
+            chunk = pixels if extent == region else np.empty(raster.chunk_shape, raster.dtype)
             try:
                 data = _verified(self._chunk_bytes(shard, place))
                 if int.from_bytes(data[4:8], "little") != chunk.nbytes:  # the size in Blosc's header
@@ -141,17 +173,17 @@ class ShardReader:
                 blosc.decompress(data, chunk)
             except (FileNotFoundError, ValueError, RuntimeError):
                 raise damaged(raster.file(shard)) from None
-            if not whole:
-                part = pixels[region]
-                part[...] = chunk[: part.shape[0], : part.shape[1]]
+            if chunk is not pixels:
+                shared = extent.overlap(region)
+                pixels[shared.inside(region)] = chunk[shared.inside(extent)]
         return pixels
 
     def _chunk_bytes(self, shard: Index, place: Index) -> bytes:
-        file, index = self._raster.file(shard), self._index(shard)
+        file, index = self._index(shard)
         offset, size = index[place].tolist()
         if offset == _ABSENT:
             raise ValueError("no such chunk")
-        if file.is_local:
+        if file.is_local or len(self._items) == 1:
             return file.read(offset, offset + size)
         if self._span is None or self._span[0] != shard:
             numbers, rows = np.divmod(self._items, len(index))
@@ -162,11 +194,11 @@ class ShardReader:
         _, start, data = self._span
         return data[offset - start : offset - start + size]
 
-    def _index(self, shard: Index) -> Array:
+    def _index(self, shard: Index) -> tuple[Location, Array]:
         if shard not in self._indexes:
-            shape = (*self._raster.chunks_in_a_shard, 2)
-            data = self._raster.file(shard).read(-8 * int(np.prod(shape)) - _CHECKSUM_BYTES)
-            self._indexes[shard] = np.frombuffer(_verified(data), "<u8").reshape(shape)
+            file, shape = self._raster.file(shard), (*self._raster.chunks_in_a_shard, 2)
+            data = _verified(file.read(-8 * int(np.prod(shape)) - _CHECKSUM_BYTES))
+            self._indexes[shard] = file, np.frombuffer(data, "<u8").reshape(shape)
         return self._indexes[shard]
 
 

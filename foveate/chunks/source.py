@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from foveate.chunks.digests import checksum, matches
 from foveate.chunks.fixations import COLUMNS, Fixations, Pool
 from foveate.chunks.group import damaged
-from foveate.chunks.shards import Raster, ShardReader, digest, restore
+from foveate.chunks.regions import Region
+from foveate.chunks.shards import Raster, ShardReader, restore
 from foveate.chunks.store import Store
 from foveate.chunks.variables import KNOWN, Array, Shape, Variable
 from foveate.errors import FoveateError
@@ -45,7 +47,7 @@ class Source:
 
     @classmethod
     def of(cls, store: Store, positions: Array, variables: Collection[str]) -> "Source":
-        stored = {name: store.variables[name] for name in variables if name in store.variables}
+        stored = {name: store.variables[name] for name in sorted(variables) if name in store.variables}
         rasters = {name: store.raster(name) for name, variable in stored.items() if variable.is_raster}
         per_item = [f"{name}{suffix}" for name in stored for suffix in ("", "_digest", "_native")]
         columns = {
@@ -71,8 +73,10 @@ class Source:
         assert self.fixations
         return Pool(self.fixations, self.heights, self.widths)
 
-    def getters(self, items: Array, given: Callable[[str, int], Any] | None = None) -> Iterator[Getter]:
-        """For each item, a function from a variable's name to its unpadded value.
+    def getters(
+        self, items: Array, given: Callable[[str, int], Any] | None = None, region: Region | None = None
+    ) -> Iterator[Getter]:
+        """For each item, a function from a variable's name to its unpadded value, or to a region of that.
 
         `given` supplies images, maps and scores that are already in memory, in place of the store.
         """
@@ -85,16 +89,15 @@ class Source:
                 return self._pool.without(item, self.shape(item))
             if self.fixations and name in COLUMNS:
                 return self.fixations.get(name, item)
-            expected = self.columns.get(f"{name}_digest")
-            if expected is not None and not expected[item]:
+            digests = self.columns.get(f"{name}_digest")
+            if digests is not None and not digests[item]:
                 raise FoveateError(f"this item has no {name!r}")
             if name not in readers:
                 return self._restored(name, item, given(name, item)) if given else self.columns[name][item]
-            pixels = self._restored(
-                name, item, readers[name].read(int(self.positions[item]), self.shape(item))
-            )
+            wanted = region or Region.whole(self.shape(item))
+            pixels = self._restored(name, item, readers[name].read(int(self.positions[item]), wanted))
             # Results are filed under the digest, so pixels changed behind our back must not pass.
-            if expected is not None and digest(pixels) != expected[item]:
+            if digests is not None and not region and not matches(pixels, int(digests[item])):
                 raise damaged(self.rasters[name].location)
             return pixels
 
@@ -115,3 +118,10 @@ class Source:
         if self.fixations and name in COLUMNS:
             return self.fixations.digests(name)
         return self.columns[f"{name}_digest"]
+
+    def checksum(self) -> str:
+        """Changes whenever any item's digest of any variable would, and takes far less time."""
+        arrays = [self.positions, self.heights, self.widths, *self.columns.values()]
+        if self.fixations:
+            arrays += self.fixations.starts, self.fixations.stops, *self.fixations.columns.values()
+        return checksum(arrays)

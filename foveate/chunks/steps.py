@@ -1,19 +1,21 @@
 """Operators bound to their inputs and parameters, and run together on one item."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from time import perf_counter
 from typing import Any
 
+import numpy as np
 from pydantic_core import to_json, to_jsonable_python
 from xxhash import xxh3_64_hexdigest
 
 from foveate.chunks.fixations import COLUMNS
 from foveate.chunks.operator import AnyOperator
-from foveate.chunks.source import Getter
+from foveate.chunks.regions import Region
+from foveate.chunks.source import Getter, Source
 from foveate.chunks.variables import PICTURES, Shape, Variable
 from foveate.errors import FoveateError, located, reason, unknown
 
@@ -75,6 +77,22 @@ class Step:
             and self.sources == {"shape"}
             and all(step.follows_from_shape for step in before)
         )
+
+    @cached_property
+    def halo(self) -> int | None:
+        """The margin that a region needs, if the step can run on regions at all."""
+        stored = all(value.variable.is_raster and not value.step for value in self.inputs.values())
+        return self.operator.reach(self.parameters) if stored else None
+
+    def on_region(
+        self, source: Source, item: int, region: Region, given: Callable[[str, int], Any] | None = None
+    ) -> dict[str, Any]:
+        """The outputs within a region, computed with the halo around it."""
+        around = region.grown(self.halo or 0, source.shape(item))
+        (get,) = source.getters(np.array([item]), given, around)
+        with located(f"the region from x={around.left}, y={around.top}"):
+            outputs = Schedule([self]).outputs(get)
+        return {name: pixels[region.inside(around)] for name, pixels in outputs.items()}
 
     @property
     def outputs(self) -> list[Value]:

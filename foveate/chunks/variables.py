@@ -107,6 +107,11 @@ def read_only(array: Array) -> Array:
     return view
 
 
+def blanks(count: int, dtype: Any) -> Array:
+    """What a column holds for an item without a value: NaN, empty text or 0."""
+    return np.full(count, {"f": np.nan, "O": "", "T": "", "U": ""}.get(np.dtype(dtype).kind, 0), dtype)
+
+
 def size_text(shape: tuple[int, ...]) -> str:
     return f"{shape[1]}x{shape[0]}"
 
@@ -133,7 +138,7 @@ KNOWN = {
 PICTURES = ("saliency", "image")
 
 _RESERVED = re.compile(
-    r"item(_index)?|height|width|split|channel|fixations?(_.*)?|.*_(digest|native)"
+    r"item(_index)?|height|width|split|channel|file_stamp|fixations?(_.*)?|.*_(digest|native)"
     r"|picture|others|shape|x|y|observer|rank|duration"
 )
 

@@ -1,25 +1,26 @@
-"""Writing items, variables and fixations into a store. Workers write whole shards; the driver the rest."""
+"""All-or-nothing changes to a store. Workers write whole shards; the driver writes the rest."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from foveate.chunks.digests import matches
+from foveate.chunks.filling import Filling, Producer, RegionProducer
 from foveate.chunks.fixations import COLUMNS, on_image
 from foveate.chunks.group import Transaction, transaction
 from foveate.chunks.layout import Layout
 from foveate.chunks.location import Address, Location
 from foveate.chunks.runner import Runner
-from foveate.chunks.shards import Raster, ShardWriter, digest, native_form
+from foveate.chunks.shards import Raster, native_form
+from foveate.chunks.source import Source
 from foveate.chunks.store import Store
-from foveate.chunks.variables import Array, Variable, check_name
+from foveate.chunks.variables import Array, Variable, blanks, check_name
 from foveate.errors import FoveateError
 
-# Given the store positions of some items, yields each one's values by variable. It must pickle.
-Producer = Callable[[Array], Iterator[Mapping[str, Any]]]
+_COORDINATES = ("item_index", "height", "width", "split", "file_stamp")
 
 
 @dataclass(frozen=True)
@@ -31,144 +32,228 @@ class Output:
 
 
 class Writer:
-    """One all-or-nothing change to a store. `creating` and `updating` make one."""
+    """One change to a store. `creating` and `updating` make one.
 
-    def __init__(self, changes: Transaction, heights: Array, widths: Array, overwrite: bool) -> None:
+    With `earlier`, the change appends: the values of that store stay, except where new ones are given.
+    """
+
+    def __init__(self, changes: Transaction, overwrite: bool, earlier: Store | None = None) -> None:
         self.changes = changes
-        self.heights, self.widths = heights, widths
-        self._overwrite = overwrite
+        self.overwrite = overwrite
+        self.earlier = earlier
+        self.heights = self.widths = np.zeros(0, np.int32)
 
     def claim(self, name: str, shown: str | None = None) -> None:
-        """Refuse a name that is taken, unless overwriting was asked for."""
+        """Refuse a name that is taken, unless overwriting or appending was asked for."""
         location = self.changes.location
         for existing in self.changes.arrays:
             if existing != name and existing.lower() == name.lower():
                 raise FoveateError(f"{location}: {name!r} differs from {existing!r} only in letter case")
+        if self.overwrite or (self.earlier and name in self.earlier):
+            return
         # Another tool's array may be there without being listed at the root.
-        if not self._overwrite and (name in self.changes.arrays or (location / name / "zarr.json").exists()):
+        if name in self.changes.arrays or (location / name / "zarr.json").exists():
             raise FoveateError(f"{location}: already has {shown or repr(name)}; --overwrite replaces it")
+
+    def refuse_change(self, what: str) -> None:
+        if not self.overwrite:
+            raise FoveateError(f"{what} differs from what the store has; --append --overwrite replaces it")
+
+    def add_items(self, names: Sequence[str], heights: Array, widths: Array) -> None:
+        """Put new items after any others. They have no values yet."""
+        self.heights = np.concatenate([self.heights, heights]).astype(np.int32)
+        self.widths = np.concatenate([self.widths, widths]).astype(np.int32)
+        count, canvas = len(self.heights), (int(self.heights.max()), int(self.widths.max()))
+        columns = {"item": np.array([*(self.earlier.names if self.earlier else ()), *names], object)}
+        columns |= {
+            "item_index": np.arange(count, dtype=np.int64),
+            "height": self.heights,
+            "width": self.widths,
+        }
+        for name, metadata in list(self.changes.arrays.items()):
+            dims = metadata["dimension_names"]
+            if dims[:3] == ["item", "y", "x"]:
+                self.changes.resize(name, (count, *canvas, *metadata["shape"][3:]))
+            elif dims == ["item"] and name not in columns:
+                self.changes.write(name, self.kept(name), dims, **metadata["attributes"])
+        for name, column in columns.items():
+            self.changes.write(name, column, ["item"])
+
+    def kept(self, name: str, dtype: Any = None) -> Array:
+        """A copy of a column with a value for every item: the earlier one if appending, or else a blank."""
+        earlier = self.earlier.column(name) if self.earlier and name in self.earlier else np.zeros(0, dtype)
+        return np.concatenate([earlier, blanks(len(self.heights) - len(earlier), earlier.dtype)])
 
     def write_splits(self, splits: Array) -> None:
         self.claim("split", "splits")
-        self.changes.write("split", splits, ["item"])
+        earlier = self.kept("split", object)
+        for position in np.flatnonzero((earlier != "") & (splits != "") & (earlier != splits))[:1]:
+            self.refuse_change(f"the split of {self._name(position)}")
+        self.changes.write("split", np.where(splits != "", splits, earlier), ["item"])
 
-    def write_fixations(
-        self, item: Array, columns: Mapping[str, Array], **attributes: Any
-    ) -> tuple[int, int]:
-        """Store the fixations that fall on their images. Returns how many are kept and dropped."""
+    def write_fixations(self, item: Array, columns: Mapping[str, Array]) -> tuple[int, int]:
+        """Store the fixations that fall on their images. Returns how many of these are kept and dropped."""
         self.claim("fixation_item", "fixations")
-        kept = np.flatnonzero(on_image(columns["x"], columns["y"], self.heights[item], self.widths[item]))
-        if not len(kept):
+        kept = on_image(columns["x"], columns["y"], self.heights[item], self.widths[item])
+        if not kept.any():
             raise FoveateError(f"none of the {len(item)} fixations falls on its image")
-        kept = kept[np.argsort(item[kept], kind="stable")]
-        dropped = len(item) - len(kept)
+        rows, dropped = {"item": item.astype(np.int64), **columns}, int(np.sum(~kept))
+        if self.earlier and "fixation_item" in self.earlier:
+            from foveate.chunks.trials import merge_trials  # it needs pandas
+
+            rows, total_dropped = merge_trials(self.earlier, rows, kept, self.refuse_change)
+        else:
+            rows, total_dropped = {name: column[kept] for name, column in rows.items()}, dropped
+        order = np.argsort(rows["item"], kind="stable")
         self.changes.remove(*(f"fixation_{name}" for name in COLUMNS))
-        self.changes.write(
-            "fixation_item", item[kept].astype(np.int64), ["fixation"], dropped=dropped, **attributes
-        )
-        for name, column in columns.items():
-            self.changes.write(f"fixation_{name}", column[kept], ["fixation"])
-        return len(kept), dropped
+        for name, column in rows.items():
+            attributes = {"dropped": total_dropped} if name == "item" else {}
+            self.changes.write(f"fixation_{name}", column[order], ["fixation"], **attributes)
+        return len(item) - dropped, dropped
 
     def write_variables(
-        self, outputs: Sequence[Output], positions: Array, produce: Producer, runner: Runner, label: str
+        self,
+        outputs: Sequence[Output],
+        positions: Array,
+        produce: Producer,
+        runner: Runner,
+        label: str,
+        produce_region: RegionProducer | None = None,
     ) -> None:
         """Write values for the items at `positions`, which ascend."""
-        layout = Layout.choose(self.heights, self.widths)
         for output in outputs:
             check_name(output.variable.name)
             self.claim(output.variable.name)
-        rasters = {
-            item.variable.name: self._declare(item, layout) for item in outputs if item.variable.is_raster
+        names = [output.variable.name for output in outputs]
+        grown = [name for name in names if self.earlier and name in self.earlier]
+        if names[0] in grown:
+            positions = self._without_unchanged(names[0], positions, produce, runner)
+        if not len(positions):
+            return
+        given = np.isin(np.arange(len(self.heights)), positions)
+        digests = {
+            name: np.where(given, np.uint64(0), self.kept(f"{name}_digest", np.uint64)) for name in names
         }
-        count = len(self.heights)
-        digests = {output.variable.name: np.zeros(count, np.uint64) for output in outputs}
-        notes = {name: np.full(count, "" if name in rasters else np.nan, object) for name in digests}
-
-        def receive(_: Array, written: Mapping[str, list[tuple[int, int, Any]]]) -> None:
-            for name, rows in written.items():
-                for position, item_digest, note in rows:
-                    digests[name][position], notes[name][position] = item_digest, note
-
-        by_shard = np.split(positions, np.flatnonzero(np.diff(positions // layout.items)) + 1)
-        runner.map(_write_shard, (produce, rasters), by_shard, receive, label=label, total=len(positions))
-        for output in outputs:
-            name = output.variable.name
+        notes = {output.variable.name: self._notes(output.variable) for output in outputs}
+        rasters, starts = self._declare(
+            [output for output in outputs if output.variable.is_raster], positions[0]
+        )
+        carried = {name: (digests[name] != 0) & (np.arange(len(given)) >= starts[name]) for name in grown}
+        earlier = Source.of(self.earlier, np.arange(len(self.earlier)), grown) if self.earlier else None
+        filling = Filling(
+            self.heights, self.widths, rasters, given, produce, produce_region, carried, earlier
+        )
+        filling.run(runner, label, digests, notes)
+        for output, name in zip(outputs, names, strict=True):
             self.changes.write(f"{name}_digest", digests[name], ["item"])
             self.changes.remove(f"{name}_native")
             if name not in rasters:
-                self.changes.write(name, notes[name].astype(np.float64), ["item"], **output.attributes)
-            elif set(notes[name]) - {"", native_form(rasters[name].dtype, rasters[name].colour)}:
+                self.changes.write(name, notes[name], ["item"], **output.attributes)
+            elif set(notes[name][digests[name] != 0]) != {rasters[name].form}:
                 self.changes.write(f"{name}_native", notes[name], ["item"])
 
-    def _declare(self, output: Output, layout: Layout) -> Raster:
-        variable = output.variable
+    def _name(self, position: int) -> str:
+        assert self.earlier
+        return f"item {self.earlier.names[position]!r}"
+
+    def _without_unchanged(self, name: str, positions: Array, produce: Producer, runner: Runner) -> Array:
+        stored = self.kept(f"{name}_digest", np.uint64)
+        again, same = positions[stored[positions] != 0], np.zeros(len(stored), bool)
+        if len(again):
+            batches = np.array_split(again, -(-len(again) // 32))
+            runner.map(
+                _compare,
+                (produce, name, stored),
+                batches,
+                same.__setitem__,
+                label="compare",
+                total=len(again),
+            )
+        for position in again[~same[again]][:1]:
+            self.refuse_change(f"the {name} of {self._name(position)}")
+        return positions[~same[positions]]
+
+    def _notes(self, variable: Variable) -> Array:
+        """Each item's native form, or its score, before any is written."""
+        if not variable.is_raster:
+            return blanks(len(self.heights), np.float64)
+        natives = self.kept(f"{variable.name}_native", object).astype(object)
+        if self.earlier and variable.name in self.earlier:
+            natives[natives == ""] = self.earlier.raster(variable.name).form
+        return natives
+
+    def _declare(self, outputs: Sequence[Output], first: int) -> tuple[dict[str, Raster], dict[str, int]]:
+        """Each array, and the position from which its shards are written."""
+        layout, rasters, in_place = Layout.choose(self.heights, self.widths), {}, []
+        for output in outputs:
+            variable, name = output.variable, output.variable.name
+            if self.earlier and name in self.earlier:
+                if not self.earlier.variables[name].is_raster:
+                    raise FoveateError(f"{self.changes.location}: {name!r} is a score, not a map")
+                old = self.earlier.raster(name)
+                kind = "image" if old.colour else variable.kind
+                variable = replace(variable, kind=kind, dtype=np.result_type(old.dtype, variable.dtype).name)
+                # New items join the last shard, which still serves the old metadata if we are interrupted.
+                fits = old.form == native_form(variable.dtype, kind == "image") and layout.is_like(old)
+                if fits and first >= len(self.earlier):
+                    rasters[name] = Raster(old.location, self.changes.arrays[name])
+                    old.remove_shards_past(self.earlier.heights, self.earlier.widths)
+                    in_place.append(name)
+                    continue
+            rasters[name] = self._new_raster(variable, output.attributes, layout)
+        count = max((raster.chunks_in_a_shard[0] for raster in rasters.values()), default=1)
+        return rasters, {name: first // count * count if name in in_place else 0 for name in rasters}
+
+    def _new_raster(self, variable: Variable, attributes: Mapping[str, Any], layout: Layout) -> Raster:
         channels = (3,) if variable.kind == "image" else ()
         metadata = self.changes.declare(
             variable.name,
             (len(self.heights), *layout.canvas, *channels),
             variable.dtype,
             ("item", "y", "x", "channel")[: 3 + len(channels)],
-            dict(output.attributes),
+            dict(attributes),
             chunks=(1, *layout.tile, *channels),
-            shards=(layout.items, *np.multiply(layout.tile, layout.tiles).tolist(), *channels),
+            shards=(layout.items, *layout.shard_shape, *channels),
         )
         return Raster(self.changes.location / variable.name, metadata)
 
 
-def _write_shard(
-    job: tuple[Producer, Mapping[str, Raster]], positions: Array
-) -> dict[str, list[tuple[int, int, Any]]]:
-    """Returns, by variable, each item's position, digest, and native form or score."""
-    produce, rasters = job
-    writers = {name: ShardWriter(raster) for name, raster in rasters.items()}
-    written = defaultdict(list)
-    for position, values in zip(positions.tolist(), produce(positions), strict=True):
-        for name, value in values.items():
-            if name in writers:
-                writers[name].add(position, value)
-            note = native_form(value.dtype, value.ndim == 3) if name in writers else value
-            written[name].append((position, digest(np.asarray(value)), note))
-    for writer in writers.values():
-        writer.flush()
-    return written
+def _compare(job: tuple[Producer, str, Array], positions: Array) -> list[bool]:
+    produce, name, stored = job
+    pairs = zip(produce(positions), stored[positions].tolist(), strict=True)
+    return [matches(values[name], expected) for values, expected in pairs]
 
 
 def refuse_existing(location: Location, overwrite: bool) -> None:
     if not overwrite and (location / "zarr.json").exists():
-        raise FoveateError(f"{location}: already exists; --overwrite replaces it")
+        raise FoveateError(f"{location}: already exists; --append adds to it, and --overwrite replaces it")
 
 
 @contextmanager
-def creating(
-    address: Address, names: Sequence[str], heights: Array, widths: Array, overwrite: bool, **attributes: Any
-) -> Iterator[Writer]:
+def creating(address: Address, overwrite: bool, **attributes: Any) -> Iterator[Writer]:
     """Start a store. One that is being replaced stays whole until the new one is complete."""
     location = Location.of(address)
     with transaction(location, "store") as changes:
         refuse_existing(location, overwrite)
         changes.clear()
         changes.attributes.update(attributes)
-        changes.write("item", np.array(names, object), ["item"])
-        changes.write("item_index", np.arange(len(names), dtype=np.int64), ["item"])
-        changes.write("height", heights.astype(np.int32), ["item"])
-        changes.write("width", widths.astype(np.int32), ["item"])
-        yield Writer(changes, heights, widths, overwrite=True)
+        yield Writer(changes, overwrite=True)
         _mark_coordinates(changes)
 
 
 @contextmanager
-def updating(store: Store, overwrite: bool) -> Iterator[Writer]:
+def updating(store: Store, overwrite: bool, append: bool = False) -> Iterator[Writer]:
     with transaction(store.location, "store") as changes:
         if changes.before != store.group:
             raise FoveateError(f"{store.location}: another command changed it meanwhile; run this one again")
-        yield Writer(changes, store.heights, store.widths, overwrite)
+        writer = Writer(changes, overwrite, store if append else None)
+        writer.heights, writer.widths = store.heights, store.widths
+        yield writer
         _mark_coordinates(changes)
 
 
 def _mark_coordinates(changes: Transaction) -> None:
     """xarray shows the arrays in this attribute as coordinates, so they follow any selection of items."""
-    own = ("item_index", "height", "width", "split")
     changes.attributes["coordinates"] = " ".join(
-        name for name in changes.arrays if name in own or name.endswith(("_digest", "_native"))
+        name for name in changes.arrays if name in _COORDINATES or name.endswith(("_digest", "_native"))
     )

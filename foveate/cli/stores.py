@@ -13,6 +13,7 @@ from foveate.console import out
 from foveate.errors import FoveateError
 
 _TABLES = Parameter(group=Group("For tables", sort_key=1))
+Append = Annotated[bool, Parameter(help="Keep what the store has. Changed items need --overwrite as well.")]
 Column = Annotated[str | None, _TABLES]
 
 
@@ -22,6 +23,7 @@ def import_(
     /,
     *,
     format: str = "folder",
+    append: Append = False,
     overwrite: Overwrite = False,
     cluster: ClusterOption = "threads",
     workers: Workers = None,
@@ -39,7 +41,7 @@ def import_(
     from foveate.datasets.importing import import_dataset
 
     with connect(cluster, workers) as runner:
-        import_dataset(source, store, format=format, overwrite=overwrite, runner=runner)
+        import_dataset(source, store, format=format, append=append, overwrite=overwrite, runner=runner)
     info(store)
 
 
@@ -50,6 +52,7 @@ def add(
     /,
     *,
     log_density: bool = False,
+    append: Append = False,
     overwrite: Overwrite = False,
     cluster: ClusterOption = "threads",
     workers: Workers = None,
@@ -84,6 +87,7 @@ def add(
         The heading of the images' names, if it is not a usual one; likewise the options below.
     """
     options = {
+        "append": append,
         "log_density": log_density,
         "one_based": one_based,
         "units": units,

@@ -1,12 +1,12 @@
 """Each kind of image file, opened by the library that reads it whole and at its own bit depth."""
 
 import logging
+import tempfile
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image, ImageMode
@@ -17,6 +17,9 @@ from foveate.errors import FoveateError
 # Pillow's own limit is lower than real panoramas and scans. Its warning would only precede our refusal.
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+# Past this many pixels, TIFF and PNG decode into a temporary file, which the system can page out.
+HUGE = 2**26
 
 _PILLOW_FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "PPM")
 
@@ -37,11 +40,19 @@ class Opened(NamedTuple):
 def open_file(path: Path) -> Iterator[Opened]:
     if path.suffix.lower() == ".npy":
         yield _open_npy(path)
-    elif path.suffix.lower() in (".tif", ".tiff") and (deep := _open_deep_tiff(path)):
+    elif path.suffix.lower() in (".tif", ".tiff") and (deep := _open_with_tifffile(path)):
         yield deep
     else:
         with path.open("rb") as file, Image.open(file, formats=_PILLOW_FORMATS) as image:
             yield _open_with_pillow(image, path)
+
+
+def _on_disk(shape: tuple[int, ...], dtype: Any) -> Array:
+    with tempfile.TemporaryFile() as file:
+        # Written out now, a full disk is an error; found through the mapping, it would be a crash.
+        file.writelines([np.zeros(shape[1:], dtype).tobytes()] * shape[0])
+        file.flush()
+        return np.memmap(file, dtype, "r+", shape=shape)
 
 
 def _open_npy(path: Path) -> Opened:
@@ -51,11 +62,11 @@ def _open_npy(path: Path) -> Opened:
     if array.ndim not in (2, 3) or array.dtype.kind not in "biuf":
         raise FoveateError(f"must hold a (y, x) array of numbers, not {array.dtype} of shape {array.shape}")
     height, width = array.shape[:2]
-    return Opened(height, width, array.dtype.name, array.ndim == 3, False, 1, partial(np.array, array))
+    return Opened(height, width, array.dtype.name, array.ndim == 3, False, 1, lambda: array)
 
 
-def _open_deep_tiff(path: Path) -> Opened | None:
-    """Past 8 bits Pillow cuts colour down, and OpenCV scrambles separate planes."""
+def _open_with_tifffile(path: Path) -> Opened | None:
+    """For deep and huge files. Past 8 bits Pillow cuts colour down, and OpenCV scrambles separate planes."""
     import tifffile
 
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # its complaints end in our own error
@@ -63,16 +74,19 @@ def _open_deep_tiff(path: Path) -> Opened | None:
         page = tiff.pages.first
         if len(tiff.pages) > 1 and not tiff.pages[1].aspage().is_reduced:
             raise FoveateError("has several pages; save one image a file")
-        if np.max(page.bitspersample) <= 8:
-            return None
         colour = page.photometric == tifffile.PHOTOMETRIC.RGB
         extra = page.samplesperpixel - (3 if colour else 1)
-        if not (colour or page.photometric == tifffile.PHOTOMETRIC.MINISBLACK) or extra not in (0, 1):
+        plain = (colour or page.photometric == tifffile.PHOTOMETRIC.MINISBLACK) and extra in (0, 1)
+        huge = page.imagelength * page.imagewidth > HUGE
+        if np.max(page.bitspersample) <= 8 and not (plain and huge and page.bitspersample == 8):
+            return None
+        if not plain:
             raise FoveateError("past 8 bits, a TIFF must be grey or RGB")
         orientation = int(page.tags.valueof("Orientation", 1))
 
     def decode() -> Array:
-        pixels = tifffile.imread(path, key=0, maxworkers=1)
+        scratch = _on_disk(page.shape, page.dtype) if huge else None
+        pixels = tifffile.imread(path, key=0, maxworkers=1, buffersize=2**25, out=scratch)
         return np.moveaxis(pixels, 0, 2) if page.axes == "SYX" else pixels
 
     return Opened(
@@ -94,6 +108,12 @@ def _open_with_pillow(image: Image.Image, path: Path) -> Opened:
     deep = _is_cut_or_widened(image)
 
     def decode() -> Array:
+        plain = mode == image.mode and not image.has_transparency_data and mode in ("L", "I;16", "RGB")
+        if image.format == "PNG" and plain and image.height * image.width > HUGE:
+            import imagecodecs
+
+            scratch = _on_disk((image.height, image.width, *[3] * (mode == "RGB")), dtype)
+            return imagecodecs.png_decode(np.memmap(path, mode="r"), out=scratch)  # type: ignore[arg-type]
         image.load()
         if deep:
             return _decode_sixteen_bits(path)

@@ -66,6 +66,7 @@ def add_fixations(
     one_based: bool = False,
     units: Units | None = None,
     decimal: Decimal | None = None,
+    append: bool = False,
     overwrite: bool = False,
     item_column: str | None = None,
     x_column: str | None = None,
@@ -84,6 +85,8 @@ def add_fixations(
         `fraction` if x and y run from 0 to 1 across the image. Otherwise they are pixels.
     decimal
         The decimal mark, for a table whose numbers leave it open.
+    append
+        Keep the fixations of other items and observers.
     """
     opened = Store.open(store)
     chosen = (item_column, x_column, y_column, observer_column, rank_column, duration_column)
@@ -103,7 +106,7 @@ def add_fixations(
         columns["observer"] = rows.cells["observer"]
     if (rank := _ranks(rows, item, columns)) is not None:
         columns["rank"] = rank.astype(np.int32)
-    with updating(opened, overwrite) as writer:
+    with updating(opened, overwrite, append) as writer:
         writer.claim("fixation_item", "fixations")
         with located(table):
             return writer.write_fixations(item, columns)

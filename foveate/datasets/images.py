@@ -62,8 +62,10 @@ def _reading(path: Path) -> Iterator[Opened]:
             raise FoveateError(f"cannot be decoded ({reason(error)})") from None
 
 
-def read_headers(paths: Sequence[Path], runner: Runner) -> list[Header]:
+def read_headers(paths: Sequence[Path | str], runner: Runner) -> list[Header]:
     """Check every file's header, so that most bad files are refused before anything is written."""
+    if not paths:
+        return []
     headers: dict[int, list[Header]] = {}
     batches = (range(start, min(start + _BATCH, len(paths))) for start in range(0, len(paths), _BATCH))
 

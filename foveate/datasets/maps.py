@@ -27,6 +27,7 @@ def add_maps(
     folder: str | PathLike[str],
     *,
     log_density: bool = False,
+    append: bool = False,
     overwrite: bool = False,
     runner: Runner | None = None,
 ) -> int:
@@ -36,10 +37,12 @@ def add_maps(
     ----------
     log_density
         The files hold natural logarithms of a density. They are stored as that density.
+    append
+        Keep the maps of the other items.
     """
     check_name(variable)
     opened, runner = Store.open(store), runner or Runner()
-    with updating(opened, overwrite) as writer:
+    with updating(opened, overwrite, append) as writer:
         writer.claim(variable)
         paths = _by_position(find_files(Path(folder), MAP_SUFFIXES), ItemNames(opened.names))
         headers = read_headers(list(paths.values()), runner)

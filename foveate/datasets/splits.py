@@ -18,6 +18,7 @@ def add_splits(
     store: Address,
     table: str | PathLike[str],
     *,
+    append: bool = False,
     overwrite: bool = False,
     item_column: str | None = None,
     split_column: str | None = None,
@@ -31,6 +32,6 @@ def add_splits(
         if splits[position] not in ("", split):
             raise rows.error("split", row, f"{opened.names[position]!r} is already in {splits[position]!r}")
         splits[position] = split
-    with updating(opened, overwrite) as writer:
+    with updating(opened, overwrite, append) as writer:
         writer.write_splits(splits)
     return int(np.count_nonzero(splits))

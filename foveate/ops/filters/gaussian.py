@@ -33,7 +33,7 @@ def reflect(index: int, size: int) -> int:
     return index if index < size else 2 * size - 1 - index
 
 
-@operator(output="picture")
+@operator(output="picture", halo=lambda sigma: len(gaussian_taps(sigma)) // 2)
 def blur(picture: Array, *, sigma: Sigma = 8.0) -> Array:
     """Blur an image or a map with a Gaussian.
 

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from foveate.datasets.maps import add_maps as add_maps
     from foveate.datasets.splits import add_splits as add_splits
     from foveate.errors import FoveateError as FoveateError
+    from foveate.report.notebook import view as view
 
 _HOMES = {
     "FoveateError": "errors",
@@ -40,6 +41,7 @@ _HOMES = {
     "run": "api",
     "score": "api",
     "sweep": "api",
+    "view": "report.notebook",
 }
 
 

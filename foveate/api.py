@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from foveate import ops
+from foveate.chunks.group import Group
 from foveate.chunks.location import Address
 from foveate.chunks.operator import AnyOperator
 from foveate.chunks.regions import Region
@@ -25,7 +26,8 @@ if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
 
-    from foveate.cluster.sweep import Results
+    from foveate.cluster.summary import Summary
+    from foveate.cluster.sweep import Sweep
 
 Names = str | Sequence[str] | None
 
@@ -169,22 +171,22 @@ def score(
 
 
 def finish_sweep(
-    definition: str | PathLike[str] | Mapping[str, Any],
-    out: Address,
-    store: "Address | None",
-    cluster: Cluster,
-    workers: int | None,
-    progress: bool,
-) -> "Results":
+    planned: "Sweep", out: Address, cluster: Cluster, workers: int | None, progress: bool
+) -> "Summary":
     from foveate.cluster.folder import SweepFolder
-    from foveate.cluster.sweep import Sweep
-    from foveate.report import render
 
-    planned = Sweep.plan(definition, store)
     with SweepFolder(out).claimed() as folder:
+        if summary := folder.up_to_date(planned):
+            return summary
+        folder.begin()
         results = planned.compute(folder.ledger, cluster, workers, progress)
-        folder.publish(results, render)
-    return results
+        # Matplotlib takes long to import, and a sweep with nothing new draws nothing.
+        from foveate.report.page import render_page
+        from foveate.report.ranking import Ranking
+
+        ranked = Ranking.of(results)
+        folder.publish(results, ranked.summary, render_page(ranked))
+        return ranked.summary
 
 
 def sweep(
@@ -209,8 +211,16 @@ def sweep(
     """
     import xarray as xr
 
-    results = finish_sweep(definition, out, store, cluster, workers, progress)
-    if failures := results.failures:
-        first = f"item {failures[0].item}: {failures[0].cause}"
-        warnings.warn(f"{len(failures)} results failed and are NaN; the first is {first}", stacklevel=2)
-    return xr.Dataset(results.arrays, attrs=results.attributes)
+    from foveate.cluster.folder import SweepFolder
+    from foveate.cluster.sweep import Sweep
+
+    summary = finish_sweep(Sweep.plan(definition, store), out, cluster, workers, progress)
+    if summary.failed:
+        warnings.warn(
+            f"{summary.failed} results failed and are NaN; the first is {summary.causes[0]}", stacklevel=2
+        )
+    group = Group.open(SweepFolder(out).arrays, "results")
+    arrays = {
+        name: (metadata["dimension_names"], group.read(name)) for name, metadata in group.arrays.items()
+    }
+    return xr.Dataset(arrays, attrs=group.attributes)

@@ -76,3 +76,59 @@ def wait_until(condition, seconds=90):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.02)
     return found
+
+
+SLOW = """
+import os, time
+from pathlib import Path
+import foveate
+
+@foveate.operator(output=[foveate.Variable("level", "score"), foveate.Variable("job", "score")])
+def slow(saliency, *, gain: float = 1.0):
+    time.sleep(float(os.environ.get("PAUSE", 0)))
+    while saliency.shape == (21, 64) and Path(__file__).with_name("hold").exists():
+        time.sleep(0.05)
+    if saliency.shape == (60, 40) and "FAIL" in os.environ:
+        raise ValueError("<b>no</b>")
+    return {"level": gain * saliency.mean(), "job": float(os.environ.get("SLURM_JOB_ID", 0))}
+"""
+
+
+def slow_sweep(sample, out=None):
+    """A sweep's command line. It takes $PAUSE seconds a result, and stalls on im5 while `hold` exists."""
+    (sample.folder / "slow.py").write_text(SLOW)
+    steps = 'steps = [{op = "slow", gain = [1, 2]}]'
+    (sample.folder / "slow.toml").write_text(f'title = "<i>Slow</i>"\noperators = "slow.py"\n{steps}')
+    return (
+        "sweep",
+        sample.folder / "slow.toml",
+        "--store",
+        sample.store,
+        "--out",
+        out or sample.folder / "out",
+    )
+
+
+def assert_slow_results(sample, out=None):
+    table = pd.read_csv(f"{out or sample.folder / 'out'}/results.csv")
+    expected = [gain * plane.mean() for plane in sample.maps.values() for gain in (1, 2)]
+    np.testing.assert_allclose(table["level"], expected, rtol=1e-12)
+    return table
+
+
+def line_with(process, start):
+    """Read a process's output up to the line that starts so, and return the rest of that line."""
+    read = []
+    for line in process.stdout:
+        if line.startswith(start):
+            return line.removeprefix(start).strip()
+        read.append(line)
+    raise AssertionError("".join(read))
+
+
+def listeners(*processes):
+    """The addresses that these processes and their children listen on."""
+    family = [member for process in processes for member in (process, *process.children(recursive=True))]
+    return [
+        socket.laddr for member in family for socket in member.net_connections() if socket.status == "LISTEN"
+    ]

@@ -85,9 +85,10 @@ class Group:
             files = {key: (self.location / name / key).read() for key in keys}
             files[_METADATA] = json.dumps(metadata).encode()
             memory = MemoryStore({key: Buffer.from_bytes(data) for key, data in files.items()})
-            return np.asarray(zarr.open_array(memory, mode="r", zarr_format=3)[...])
+            array = np.asarray(zarr.open_array(memory, mode="r", zarr_format=3)[...])
         except (FileNotFoundError, ValueError, RuntimeError):
             raise damaged(self.location / name) from None
+        return array.astype(object) if array.dtype.kind == "T" else array
 
 
 def damaged(location: Location) -> FoveateError:
@@ -209,18 +210,21 @@ def transaction(location: Location, kind: str) -> Iterator[Transaction]:
     existed = location.exists()
     if not Group.find(location, kind) and location.names() and not (location / _LOCK).exists():
         raise FoveateError(f"{location}: exists and is not a Foveate {kind}; choose another place")
-    with (location / _LOCK).locked(f"{location}: another command is writing to it"):
+    with (location / _LOCK).locked(f"{location}: another command is writing to it") as check:
         changes = Transaction(location, Group.find(location, kind))
         try:
             yield changes
+            check()
             changes._commit(kind)
         finally:
             # The root alone says whether the commit happened. If tidying fails, the next writer does it.
-            with suppress(OSError):
+            with suppress(OSError, FoveateError):
+                check()
                 if after := Group.find(location, kind):
                     changes._settle_all(after.arrays)
                 else:
                     changes._settle_all({})
-                    (location / "item").remove()
-                    if not existed and not location.names():
-                        location.remove()
+                    if location.is_local:  # elsewhere the lease is still in use
+                        (location / "item").remove()
+                        if not existed and not location.names():
+                            location.remove()

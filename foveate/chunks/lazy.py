@@ -56,7 +56,6 @@ def open(
             data: Any = _stored_array(opened, positions, name)
         elif len(dims) == 1 and dims[0] in rows:
             data = opened.column(name)[rows[dims[0]]]
-            data = data.astype(object) if data.dtype.kind == "T" else data
         else:
             continue
         arrays[name] = xr.Variable(dims, data, metadata["attributes"])

@@ -1,11 +1,11 @@
 """Running tasks over items. Threads are here; `foveate.cluster` adds Dask behind the same methods."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from itertools import islice
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 from foveate.console import progress_bar
@@ -55,6 +55,12 @@ class Runner:
     def result(self, future: Any) -> Any:
         return future.result()
 
+    def announce(self, state: Mapping[str, Any]) -> None:
+        """Show a sweep's state on the dashboard, if there is one."""
+
+    def waiting(self, finished: int, total: int) -> None:
+        """Called at least once a second while tasks run. It may raise to end them."""
+
     def map(
         self,
         function: Callable[[Shared, Task], Result],
@@ -65,6 +71,7 @@ class Runner:
         label: str,
         total: int,
         fatal: Callable[[Task], Sequence[Task]] | None = None,
+        pulse: Callable[[], None] = lambda: None,
     ) -> None:
         """Call `function(shared, task)` for each task, and `receive` here as each one ends.
 
@@ -76,34 +83,43 @@ class Runner:
             The sum of the tasks' lengths, for the progress bar.
         fatal
             Given a task that kills its worker even when it runs alone, returns smaller ones to try instead.
+        pulse
+            Called at least once a second.
         """
         bar = progress_bar(label, total) if self.progress else nullcontext(lambda count: None)
         with self.submitter(function, shared, label) as submit, bar as advance:
             suspects: list[Task] = []
+            finished = 0
 
-            def collect(task: Task, future: Any) -> bool:
-                try:
-                    result = self.result(future)
-                except WorkerLostError:
-                    return False
-                receive(task, result)
-                advance(len(task))
-                return True
+            def tick() -> None:
+                self.waiting(finished, total)
+                pulse()
 
-            for task, future in self._finished(submit, iter(tasks)):
-                if not collect(task, future):
-                    suspects.append(task)
+            def lost(batch: Iterable[Task]) -> Iterator[Task]:
+                nonlocal finished
+                for task, future in self._finished(submit, iter(batch), tick):
+                    try:
+                        result = self.result(future)
+                    except WorkerLostError:
+                        yield task
+                        continue
+                    receive(task, result)
+                    advance(len(task))
+                    finished += len(task)
+
+            suspects += lost(tasks)
             # A dying worker takes its other tasks with it. Running alone clears the innocent ones.
             while suspects:
-                task = suspects.pop()
-                if not collect(task, submit(task)):
+                for task in list(lost([suspects.pop()])):
                     if fatal is None:
                         raise WorkerLostError(
                             f"{label}: a task keeps killing its worker; is it out of memory?"
                         )
                     suspects += fatal(task)
 
-    def _finished(self, submit: Callable[[Task], Any], tasks: Iterator[Task]) -> Iterator[tuple[Task, Any]]:
+    def _finished(
+        self, submit: Callable[[Task], Any], tasks: Iterator[Task], tick: Callable[[], None]
+    ) -> Iterator[tuple[Task, Any]]:
         done: SimpleQueue[tuple[Task, Any]] = SimpleQueue()
         running = 0
         while True:
@@ -112,5 +128,10 @@ class Runner:
                 running += 1
             if not running:
                 return
+            tick()
+            try:
+                finished = done.get(timeout=1)
+            except Empty:
+                continue
             running -= 1
-            yield done.get()
+            yield finished

@@ -63,6 +63,7 @@ def score_missing(
     runner: Runner,
     label: str,
     record: Callable[[Array, Scored], None] = lambda items, part: None,
+    pulse: Callable[[], None] = lambda: None,
 ) -> None:
     """Fill in what `scored` lacks. `record` sees each block's items and results as they arrive."""
     missing = ~scored.done
@@ -91,7 +92,16 @@ def score_missing(
         scored.failures += [(int(block.items[0]), int(step), cause) for step in np.flatnonzero(block.wanted)]
         return []
 
-    runner.map(_score_block, (source, steps), blocks(), receive, label=label, total=len(items), fatal=fatal)
+    runner.map(
+        _score_block,
+        (source, steps),
+        blocks(),
+        receive,
+        label=label,
+        total=len(items),
+        fatal=fatal,
+        pulse=pulse,
+    )
 
 
 def _score_block(job: tuple[Source, Sequence[Step]], block: Block) -> Scored:

@@ -2,13 +2,14 @@
 
 import gc
 import os
+import signal
 import sys
 from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
 from foveate import __version__
-from foveate.cli import operators, stores, sweeps
+from foveate.cli import clusters, operators, stores, sweeps
 from foveate.console import err
 from foveate.errors import FoveateError
 
@@ -29,6 +30,9 @@ app.command(operators.run, sort_key=5, help_flags=[], version_flags=[])
 app.command(operators.score, sort_key=6, help_flags=[], version_flags=[])
 app.command(stores.export, sort_key=7)
 app.command(sweeps.sweep, sort_key=8)
+app.command(sweeps.schedule, sort_key=9)
+app.command(clusters.scheduler, sort_key=10)
+app.command(clusters.worker, sort_key=11)
 
 
 def execute(arguments: Sequence[str]) -> int:
@@ -51,6 +55,8 @@ def main() -> None:
         os.environ.setdefault(library, "1")
     # The libraries' objects never become garbage, and tracing them is a fifth of a short run.
     gc.set_threshold(100_000)
+    # Told to stop, we tidy up as for Ctrl-C: batch jobs are cancelled and finished results are kept.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     status = execute(sys.argv[1:])
     gc.freeze()
     sys.exit(status)

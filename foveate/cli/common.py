@@ -9,10 +9,14 @@ from foveate.console import err, out
 
 # The exit status of a command that finished its work except for some items.
 SOME_FAILED = 3
+SCORE_FELL = 4
 
 StoreArgument = Annotated[str, Parameter(help="The store's path or URL.")]
 ClusterOption = Annotated[
-    str, Parameter(help="threads, local (a Dask cluster on this machine), or a Dask scheduler's address.")
+    str,
+    Parameter(
+        help="threads, local (Dask on this machine), a scheduler's address, slurm, pbs, or a FILE.toml."
+    ),
 ]
 Workers = Annotated[int | None, Parameter(help="How many threads or processes. By default, one a core.")]
 Split = Annotated[list[str] | None, Parameter(help="Only this split, such as test. May be repeated.")]
@@ -44,5 +48,5 @@ def report_failures(lines: Sequence[str]) -> int:
     for line in lines[:5]:
         err.print(f"foveate: {line}")
     if len(lines) > 5:
-        err.print(f"foveate: and {len(lines) - 5} more failures")
+        err.print("foveate: and more")
     return SOME_FAILED if lines else 0

@@ -1,12 +1,18 @@
 """Commands that run sweeps."""
 
+from math import nan
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
 from foveate import console
-from foveate.cli.common import ClusterOption, Workers, print_table, report_failures
+from foveate.cli.common import SCORE_FELL, ClusterOption, Workers, print_table, report_failures
+from foveate.errors import FoveateError
+
+if TYPE_CHECKING:
+    from foveate.cluster.schedule import ScheduledJob
+    from foveate.cluster.summary import Summary
 
 _SHOWN = 10
 
@@ -30,23 +36,18 @@ def sweep(
         The folder for results.csv, results.zarr and report.html. What it holds is not computed again.
     """
     from foveate.api import finish_sweep
-    from foveate.cluster.folder import REPORT, SweepFolder
-    from foveate.report.ranking import Ranking, column_means
+    from foveate.cluster.sweep import Sweep
 
-    results = finish_sweep(file, out, store, cluster, workers, progress=True)
-    ranked = Ranking.of(results)
-    names = sorted(results.scores, key=lambda name: name != ranked.score)
-    means = [column_means(ranked.values(name)) for name in names]
-    places = range(min(_SHOWN, len(ranked.order)))
-    print_table(
-        ("configuration", *names), ((ranked.label(at), *(mean[at] for mean in means)) for at in places)
-    )
-    counts = f"{results.computed:,} results computed, {results.reused:,} reused"
-    report = SweepFolder(out).location / REPORT
-    console.out.print(f"{counts}, {len(results.scored.failures):,} failed. Report: {report}")
-    return report_failures(
-        list(dict.fromkeys(f"item {item.item}: {item.cause}" for item in results.failures))
-    )
+    return _show(finish_sweep(Sweep.plan(file, store), out, cluster, workers, progress=True), out)
+
+
+def _show(summary: "Summary", out: str) -> int:
+    best = list(summary.means.items())[:_SHOWN]
+    rows = ((label, *(nan if mean is None else mean for mean in means.values())) for label, means in best)
+    print_table(("configuration", *(best[0][1] if best else ())), rows)
+    counts = f"{summary.computed:,} results computed, {summary.reused:,} reused, {summary.failed:,} failed"
+    console.out.print(f"{counts}. Report: {out.rstrip('/')}/report.html")
+    return report_failures(summary.causes)
 
 
 def demo(
@@ -62,3 +63,42 @@ def demo(
     from foveate.demo import prepare
 
     return sweep(prepare(out), out=str(out), cluster=cluster, workers=workers)
+
+
+def schedule(file: Path, /, *, once: bool = False, job: int | None = None) -> int:
+    """Run sweeps at set times, keep their history, and fail when a score falls.
+
+    Parameters
+    ----------
+    file
+        The schedule, in TOML.
+    once
+        Run every job now and exit, for cron, systemd or scrontab.
+    job
+        With --once, run only this job, counting from 1.
+    """
+    from foveate.cluster.schedule import read_schedule
+    from foveate.scheduling import keep_schedule
+
+    jobs = read_schedule(file)
+    if job is not None and not (once and 1 <= job <= len(jobs)):
+        raise FoveateError(f"--job goes with --once, and {file} has the jobs 1 to {len(jobs)}")
+    if not once:
+        keep_schedule(file)
+    statuses = [_run_once(each, file) for each in ([jobs[job - 1]] if job else jobs)]
+    return 1 if 1 in statuses else max(statuses)
+
+
+def _run_once(job: "ScheduledJob", file: Path) -> int:
+    """One job's trouble does not keep the next from running."""
+    from foveate.scheduling import run_job
+
+    try:
+        run = run_job(job, file.absolute().parent)
+        if not run.summary:
+            raise FoveateError(run.error)
+    except (FoveateError, OSError) as error:
+        report_failures([str(error)])
+        return 1
+    status = _show(run.summary, job.out)
+    return SCORE_FELL if report_failures(run.falls) else status

@@ -6,60 +6,75 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.machinery import ModuleSpec
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import dask
 from distributed import Client, LocalCluster
+from distributed.utils import silence_logging_cmgr
 
 from foveate.chunks.runner import worker_count
-from foveate.errors import FoveateError, unknown
+from foveate.cluster.keys import create_key, security_for, security_from
+from foveate.errors import FoveateError
 
 LOOPBACK = "127.0.0.1"
+DASHBOARD = f"{LOOPBACK}:8787"
 
 _CONNECT_SECONDS = 10
-# A task whose worker dies is tried once more by Dask, and then alone by the runner.
-_LOCAL_SETTINGS = {"distributed.scheduler.allowed-failures": 1}
 
 
 @contextmanager
-def client_for(cluster: str | Client, workers: int | None) -> Iterator[Client]:
-    if cluster == "local":
-        with _local_cluster(worker_count(workers)) as local, Client(local, set_as_default=False) as client:
-            yield client
-    elif workers is not None and (isinstance(cluster, Client) or ":" in cluster):
-        raise FoveateError("--workers is for a cluster that Foveate starts; a scheduler has its own workers")
-    elif isinstance(cluster, Client):
-        yield cluster
-    elif ":" in cluster:
-        with _join(cluster) as client:
-            yield client
-    else:
-        raise unknown("cluster", cluster, ["local", "threads", "tls://HOST:PORT"])
+def our_scheduler() -> Iterator[None]:
+    """The settings of every scheduler that Foveate starts."""
+    routes = dask.config.get("distributed.scheduler.http.routes")
+    settings = {
+        # A task whose worker dies is tried once more by Dask, and then alone by the runner.
+        "distributed.scheduler.allowed-failures": 1,
+        # The dashboard asks for no key, so it must not be a way to reach anything else.
+        "distributed.scheduler.http.routes": [
+            name for name in routes if not name.endswith((".proxy", ".api"))
+        ],
+    }
+    with dask.config.set(settings), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Port .* is already in use")
+        yield
 
 
-def _join(address: str) -> Client:
+@contextmanager
+def joined(address: str) -> Iterator[Client]:
     try:
-        return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError, TypeError, RuntimeError) as error:
-        raise FoveateError(f"{address}: cannot reach a Dask scheduler there ({error})") from None
+        client = Client(
+            address, security=security_for(address), timeout=_CONNECT_SECONDS, set_as_default=False
+        )
+    except FoveateError:
+        raise
+    except (OSError, ValueError, TypeError, RuntimeError):
+        hint = "has the same key" if address.startswith("tls://") else "does not need tls://"
+        raise FoveateError(
+            f"{address}: cannot join a scheduler there; check that it runs and {hint}"
+        ) from None
+    with silence_logging_cmgr(logging.CRITICAL), client:  # losing the scheduler is reported in one line
+        yield client
 
 
 @contextmanager
-def _local_cluster(workers: int) -> Iterator[LocalCluster]:
-    """Whoever reaches a scheduler can run code on it: so loopback only, and keys that stay in memory."""
-    with dask.config.set(_LOCAL_SETTINGS), _main_hidden():
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Port .* is already in use")
+def local_cluster(workers: int | None) -> Iterator[Client]:
+    """Whoever reaches a scheduler can run code on it: so loopback only, and a key for this run alone."""
+    count = worker_count(workers)
+    with TemporaryDirectory(prefix="foveate-") as private, _main_hidden():
+        create_key(key := Path(private, "cluster.pem"))
+        with our_scheduler():
             cluster = LocalCluster(
-                n_workers=workers,
+                n_workers=count,
                 threads_per_worker=1,
                 memory_limit=0,
-                security=True,
+                security=security_from(key),
                 host=LOOPBACK,
-                dashboard_address=f"{LOOPBACK}:8787",
+                dashboard_address=DASHBOARD,
                 silence_logs=logging.CRITICAL,
             )
-        with cluster:
-            yield cluster
+        with cluster, Client(cluster, set_as_default=False) as client:
+            yield client
 
 
 @contextmanager

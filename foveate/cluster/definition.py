@@ -55,7 +55,11 @@ class Definition(BaseModel):
             raise invalid(error) from None
 
     def resolve(self, path: str | Path) -> str:
-        return str(path) if "://" in str(path) else str(self.folder / Path(path).expanduser())
+        return resolved(self.folder, path)
+
+
+def resolved(folder: Path, path: str | Path) -> str:
+    return str(path) if "://" in str(path) else str(folder / Path(path).expanduser())
 
 
 def read_toml(path: Path) -> dict[str, Any]:

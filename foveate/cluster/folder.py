@@ -1,18 +1,20 @@
 """A sweep's output folder: the manifest, the ledger, and the results that users open."""
 
 import json
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
+from pydantic import ValidationError
 from pydantic_core import to_json
 from xxhash import xxh3_128
 
 from foveate import __version__
 from foveate.chunks.group import Group, transaction
 from foveate.chunks.location import PARTIAL, Address, Location
-from foveate.cluster.sweep import Results
+from foveate.cluster.summary import Summary
+from foveate.cluster.sweep import Results, Sweep
 from foveate.datasets.spreadsheet import write_csv
 from foveate.errors import FoveateError
 
@@ -36,14 +38,13 @@ class SweepFolder:
     @contextmanager
     def claimed(self) -> Iterator["SweepFolder"]:
         """Hold the folder for one run."""
-        ours = self._lock.exists() or self._read_manifest()
-        for name in (
-            () if ours else {*_FILES, "results.zarr", "manifest.json", "ledger"} & set(self.location.names())
-        ):
-            raise FoveateError(f"{self.location / name}: exists, and no sweep wrote it; choose another --out")
-        with self._lock.locked(f"{self.location}: another sweep is running in this folder"):
+        if not (self._lock.exists() or self._read_manifest()):
+            for name in {*_FILES, "results.zarr", "manifest.json", "ledger"} & set(self.location.names()):
+                raise FoveateError(
+                    f"{self.location / name}: exists, and no sweep wrote it; choose another --out"
+                )
+        with self._lock.locked(f"{self.location}: another sweep is running in this folder") as self._check:
             self._earlier = self._read_manifest()
-            self._write_manifest(self._earlier | {"complete": False})
             for folder in (self.location, self.ledger):
                 for name in folder.names():
                     if name.startswith(".") and name.endswith(PARTIAL):
@@ -64,37 +65,49 @@ class SweepFolder:
         identity = {"foveate": "sweep", "format_version": FORMAT_VERSION}
         self._manifest.write(to_json(manifest | identity, indent=1, fallback=repr))
 
-    def publish(self, results: Results, report: Callable[[Results], str]) -> None:
-        """Write the tables and the report, unless the very same ones are there and intact."""
-        signature = _signature(results)
-        if (signature, checksum := self._checksum()) != (
-            self._earlier.get("signature"),
-            self._earlier.get("checksum"),
-        ):
-            self._write_arrays(results)
-            self._write_tables(results)
-            (self.location / REPORT).write(report(results).encode())
-            checksum = self._checksum()
+    def up_to_date(self, sweep: Sweep) -> Summary | None:
+        """The last run's summary, if nothing has changed since, nothing failed and its files are intact."""
+        earlier = self._earlier
+        if earlier.get("complete") and earlier.get("signature") == sweep.signature:
+            with suppress(ValidationError):
+                summary = Summary.model_validate(earlier.get("summary"))
+                if not summary.failed and earlier.get("checksum") == self._checksum():
+                    return summary.model_copy(
+                        update={"computed": 0, "reused": summary.computed + summary.reused}
+                    )
+        return None
+
+    def begin(self) -> None:
+        self._write_manifest({"complete": False})
+
+    def publish(self, results: Results, summary: Summary, report: str) -> None:
+        self._check()
+        self._write_arrays(results)
+        self._write_tables(results)
+        (self.location / REPORT).write(report.encode())
+        definition = results.sweep.definition
         self._write_manifest(
             {
                 "complete": True,
-                "failures": len(results.failures),
                 "foveate_version": __version__,
-                "sweep": results.sweep.definition.model_dump(exclude={"folder"}),
-                "signature": signature,
-                "checksum": checksum,
+                "sweep": definition.model_dump(exclude={"folder"})
+                | {"store": str(results.sweep.store.location)},
+                "summary": summary,
+                "signature": results.sweep.signature,
+                "checksum": self._checksum(),
             }
         )
 
     def _checksum(self) -> str:
+        """Of every published byte. Empty if a file is missing."""
         checksum = xxh3_128()
         try:
-            for name in _FILES:
-                checksum.update((self.location / name).read())
-            group = Group.open(self.arrays, "results")
-            for name in group.arrays:
-                group.read(name)
-        except (FileNotFoundError, FoveateError):
+            arrays = [
+                self.arrays / file for file in sorted(self.arrays.files()) if ".foveate-lock" not in file
+            ]
+            for file in [*(self.location / name for name in _FILES), *arrays]:
+                checksum.update(file.read())
+        except FileNotFoundError:
             return ""
         return checksum.hexdigest()
 
@@ -119,25 +132,11 @@ class SweepFolder:
                 for at, axis in enumerate(grid.axes)
             }
 
-        rows = {"item": np.repeat(names.astype(object), len(points))} | settings(
-            np.tile(np.arange(len(points)), len(names))
-        )
-        write_csv(
-            self.location / "results.csv",
-            rows | {name: values.ravel() for name, values in results.scores.items()},
-        )
+        rows = {"item": np.repeat(names.astype(object), len(points))}
+        rows |= settings(np.tile(np.arange(len(points)), len(names)))
+        rows |= {name: values.ravel() for name, values in results.scores.items()}
+        write_csv(self.location / "results.csv", rows)
         failed = {"item": np.array([failure.item for failure in results.failures], object)}
         failed |= settings(np.array([failure.configuration for failure in results.failures], int))
         failed["reason"] = np.array([failure.cause for failure in results.failures], object)
         write_csv(self.location / "failures.csv", failed)
-
-
-def _signature(results: Results) -> str:
-    """A hash of all that the published files show."""
-    sweep = results.sweep
-    signature = xxh3_128()
-    shown = [__version__, sweep.definition, str(sweep.store.location), sweep.names.tolist(), results.failures]
-    signature.update(to_json([shown, [step.key for step in sweep.grid.scorers]], fallback=repr))
-    for values in results.scores.values():
-        signature.update(values.data)
-    return signature.hexdigest()

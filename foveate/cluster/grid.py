@@ -13,6 +13,7 @@ import numpy as np
 
 from foveate import ops
 from foveate.chunks.operator import AnyOperator, Operator
+from foveate.chunks.scoring import score_names
 from foveate.chunks.steps import Scope, Step, Value, bind, extended, lineage
 from foveate.chunks.variables import Array, Variable
 from foveate.cluster.definition import Definition
@@ -80,6 +81,16 @@ class Grid:
         for number in range(len(self.configurations)):
             firsts.setdefault(tuple(self.settings(number).items()), number)
         return list(firsts.values())
+
+    @cached_property
+    def _scorer_numbers(self) -> dict[str, int]:
+        return {step.key: number for number, step in enumerate(self.scorers)}
+
+    def place(self, number: int, score: str) -> tuple[int, int]:
+        """Which scorer gives a configuration this score, and as which of its scores."""
+        value = self.configurations[number].scores[score]
+        assert value.step
+        return self._scorer_numbers[value.step.key], score_names(value.step).index(value.variable.name)
 
     def settings(self, number: int) -> dict[str, Any]:
         chosen = self.configurations[number]

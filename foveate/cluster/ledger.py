@@ -55,6 +55,8 @@ class Ledger:
             rows = np.empty(done.sum(), [("fingerprint", "<u8"), ("scores", "<f8", values.shape[1:])])
             rows["fingerprint"], rows["scores"] = self._fingerprints[number][items[done]], values[done]
             self._pending[self._steps[number].key].append(rows)
+
+    def pulse(self) -> None:
         if monotonic() - self._flushed > _SECONDS_BETWEEN_PARTS:
             self.flush()
 

@@ -3,13 +3,18 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from os import PathLike
 from typing import Any
 
 import numpy as np
+from pydantic_core import to_json
+from xxhash import xxh3_128_hexdigest
 
+from foveate import __version__
+from foveate.chunks.digests import checksum
 from foveate.chunks.location import Address, Location
-from foveate.chunks.scoring import Scored, score_missing, score_names
+from foveate.chunks.scoring import Scored, score_missing
 from foveate.chunks.source import Source, readable_variables
 from foveate.chunks.steps import lineage, stored_scope
 from foveate.chunks.store import Store
@@ -18,6 +23,7 @@ from foveate.cluster import Cluster, connect
 from foveate.cluster.definition import Definition
 from foveate.cluster.grid import Grid, expand
 from foveate.cluster.ledger import Ledger
+from foveate.cluster.monitor import Monitor
 from foveate.errors import FoveateError, located, unknown
 
 MAX_VALUES = 500_000_000
@@ -56,6 +62,18 @@ class Sweep:
     def names(self) -> Array:
         return self.store.column("item")[self.source.positions]
 
+    @cached_property
+    def signature(self) -> str:
+        """A hash of all that goes into the published results."""
+        steps = [step.key for step in self.grid.scorers]
+        shown = self.definition.model_dump(exclude={"folder", "store", "operators"})
+        inputs = (
+            checksum([self.names]),
+            self.source.checksum(),
+            self.store.group.arrays.get("fixation_item", {}).get("attributes"),
+        )
+        return xxh3_128_hexdigest(to_json([__version__, shown, steps, inputs], fallback=repr))
+
     def compute(self, ledger: Location, cluster: Cluster, workers: int | None, progress: bool) -> "Results":
         """Recall what the ledger has and compute the rest. No cluster starts if nothing is missing."""
         steps = self.grid.scorers
@@ -65,9 +83,21 @@ class Sweep:
         if not scored.done.all():
             label = "+".join(dict.fromkeys(step.operator.name for step in lineage(steps)))
             with connect(cluster, workers, progress=progress) as runner:
+                monitor, state = Monitor(self, scored, runner), "stopped"
+
+                def record(items: Array, part: Scored) -> None:
+                    records.record(items, part)
+                    monitor.record(items, part)
+
+                def pulse() -> None:
+                    records.pulse()
+                    monitor.pulse()
+
                 try:
-                    score_missing(scored, self.source, steps, runner, label, records.record)
+                    score_missing(scored, self.source, steps, runner, label, record, pulse)
+                    state = "finished"
                 finally:
+                    monitor.publish(state)
                     records.flush()
             records.compact()
         return Results(self, scored, reused)
@@ -91,19 +121,13 @@ class Results:
         return int(self.scored.done.sum()) - self.reused
 
     @cached_property
-    def _columns(self) -> dict[str, int]:
-        return {step.key: number for number, step in enumerate(self.sweep.grid.scorers)}
-
-    @cached_property
     def scores(self) -> dict[str, Array]:
         """Each score as an array of `(item, configuration)`, NaN where there is none."""
         grid = self.sweep.grid
-        scores = {name: np.empty((len(self.sweep.source), len(grid.configurations))) for name in grid.scores}
-        for number, configuration in enumerate(grid.configurations):
-            for name, value in configuration.scores.items():
-                assert value.step
-                values = self.scored.values[self._columns[value.step.key]]
-                scores[name][:, number] = values[:, score_names(value.step).index(value.variable.name)]
+        scores = {}
+        for name in grid.scores:
+            places = (grid.place(number, name) for number in range(len(grid.configurations)))
+            scores[name] = np.stack([self.scored.values[step][:, column] for step, column in places], axis=1)
         return scores
 
     @property
@@ -119,15 +143,22 @@ class Results:
 
     @property
     def attributes(self) -> dict[str, Any]:
-        return {"title": self.sweep.definition.title, "failures": len(self.failures)}
+        sweep = self.sweep
+        lower = [name for name, score in sweep.grid.scores.items() if score.lower_is_better]
+        return {
+            "title": sweep.definition.title,
+            "rank_by": sweep.rank_by,
+            "lower_is_better": lower,
+            "failures": len(self.failures),
+        }
 
     @cached_property
     def failures(self) -> list[Failure]:
         """In the order of the items, then of the configurations."""
-        users: list[set[int]] = [set() for _ in self._columns]
-        for number in self.sweep.grid.distinct:
-            for step in self.sweep.grid.configurations[number].scorers:
-                users[self._columns[step.key]].add(number)
+        grid = self.sweep.grid
+        users: list[set[int]] = [set() for _ in grid.scorers]
+        for number, score in product(grid.distinct, grid.scores):
+            users[grid.place(number, score)[0]].add(number)
         failed = {
             (item, number, cause) for item, step, cause in self.scored.failures for number in users[step]
         }

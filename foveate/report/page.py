@@ -3,13 +3,10 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
-from foveate.cluster.sweep import Results
 from foveate.report import sections
 from foveate.report.drawing import styled
 from foveate.report.ranking import Ranking
+from foveate.report.templating import render_template
 
 # Each fills the template of its own name, or returns None when it has nothing to show.
 SECTIONS: tuple[Callable[[Ranking], Mapping[str, Any] | None], ...] = (
@@ -22,27 +19,12 @@ SECTIONS: tuple[Callable[[Ranking], Mapping[str, Any] | None], ...] = (
 )
 
 
-def number(value: float) -> str:
-    if not np.isfinite(value):
-        return "\u2013"
-    return (f"{value:.4f}" if value == 0 or 1e-4 <= abs(value) < 1e5 else f"{value:.1e}").replace(
-        "-", "\u2212"
-    )
-
-
-def render_page(results: Results) -> str:
-    ranked = Ranking.of(results)
+def render_page(ranked: Ranking) -> str:
+    results = ranked.results
     with styled():
         contents = {section.__name__: content for section in SECTIONS if (content := section(ranked))}
-    templates = Environment(
-        loader=PackageLoader("foveate.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters["number"] = number
-    return templates.get_template("page.html").render(
+    return render_template(
+        "page.html",
         title=results.sweep.definition.title,
         credit=results.sweep.store.group.attributes.get("credit"),
         item_count=len(results.sweep.source),

@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from foveate.chunks.variables import Array
+from foveate.cluster.summary import Summary
 from foveate.cluster.sweep import Results
 
 RESAMPLES = 1000
+_MOST_CAUSES = 10
 _COUNTS_AT_ONCE = 2**22
 
 
@@ -45,6 +47,17 @@ def bootstrap(values: Array) -> Estimate:
     return Estimate(mean, low, high)
 
 
+def common_items(values: Array) -> tuple[Array, Array]:
+    """The rows that have a value in every column that has any, and those columns.
+
+    A configuration must not gain by failing on the hard items.
+    """
+    finite = np.isfinite(values)
+    alive = finite.any(axis=0)
+    items = np.flatnonzero(finite[:, alive].all(axis=1) & alive.any())
+    return items, np.flatnonzero(alive & bool(len(items)))
+
+
 @dataclass(frozen=True)
 class Ranking:
     """`order` lists configurations, best first. `items` are those that all of them could score."""
@@ -57,11 +70,8 @@ class Ranking:
     def of(cls, results: Results) -> "Ranking":
         sweep = results.sweep
         distinct = np.array(sweep.grid.distinct)
-        finite = np.isfinite(results.scores[sweep.rank_by][:, distinct])
-        alive = finite.any(axis=0)
-        # A configuration must not gain by failing on the hard items.
-        items = np.flatnonzero(finite[:, alive].all(axis=1) & alive.any())
-        unsorted = cls(results, distinct[alive & bool(len(items))], items)
+        items, alive = common_items(results.scores[sweep.rank_by][:, distinct])
+        unsorted = cls(results, distinct[alive], items)
         merit = unsorted.sign * column_means(unsorted.values(sweep.rank_by))
         return cls(results, unsorted.order[np.argsort(-merit, kind="stable")], items)
 
@@ -99,3 +109,25 @@ class Ranking:
     @property
     def paired(self) -> Estimate:
         return self._estimates[-1]
+
+    @cached_property
+    def summary(self) -> Summary:
+        results = self.results
+        names = sorted(results.scores, key=lambda name: name != self.score)
+        columns = zip(*(column_means(self.values(name)).tolist() for name in names), strict=True)
+        causes = dict.fromkeys(f"item {failure.item}: {failure.cause}" for failure in results.failures)
+        return Summary(
+            rank_by=self.score,
+            lower_is_better=results.attributes["lower_is_better"],
+            items=len(self.items),
+            means={
+                self.label(place): {
+                    name: mean if np.isfinite(mean) else None for name, mean in zip(names, means, strict=True)
+                }
+                for place, means in enumerate(columns)
+            },
+            computed=results.computed,
+            reused=results.reused,
+            failed=len(results.scored.failures),
+            causes=list(causes)[:_MOST_CAUSES],
+        )

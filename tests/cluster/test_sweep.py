@@ -72,8 +72,8 @@ def test_only_missing_results_are_computed(sample, sweep):
     assert "7 results computed, 14 reused" in sweep("[0.0, 1, 2]")[1]
     make_store(sample.folder, [*SIZES, (9, 9)])
     assert "3 results computed, 21 reused" in sweep("[0, 1, 2]")[1]
-    shutil.rmtree(sample.folder / "out/ledger")
     resumed = results(sample)
+    shutil.rmtree(sample.folder / "out")
     assert "24 results computed" in sweep("[0, 1, 2]")[1]
     xr.testing.assert_identical(results(sample), resumed)
 
@@ -146,6 +146,8 @@ def test_damaged_output_is_made_again(sample, sweep, files):
     clean, published = results(sample), (sample.folder / "out/results.csv").read_bytes()
     damaged = next((sample.folder / "out").glob(files))
     damaged.write_bytes(damaged.read_bytes()[:40])
+    if "ledger" in files:
+        assert "is damaged" in sweep("[0, 2, 3]")[1]  # it is read only when something has changed
     assert sweep()[0] == 0
     xr.testing.assert_identical(results(sample), clean)
     assert (sample.folder / "out/results.csv").read_bytes() == published

@@ -14,7 +14,7 @@ for library in ("OMP", "OPENBLAS", "MKL", "NUMBA"):
     os.environ[f"{library}_NUM_THREADS"] = "1"
 os.environ["OPENCV_FOR_THREADS_NUM"] = "1"
 
-from benchmarks import saliency, scaling  # noqa: E402
+from benchmarks import clusters, faults, saliency, scaling  # noqa: E402
 from benchmarks.harness import ROOT, Workspace  # noqa: E402
 
 BENCHMARKS = (
@@ -25,6 +25,12 @@ BENCHMARKS = (
     scaling.start_up,
     scaling.interfaces,
     scaling.ten_times,
+    clusters.example_sweep,
+    clusters.overhead,
+    clusters.task_cost,
+    clusters.many_items,
+    clusters.huge_image,
+    faults.faults,
 )
 
 

@@ -20,6 +20,7 @@ import foveate
 from foveate import ops
 
 ROOT = Path(__file__).parents[1]
+GIGABYTE = 10**9
 FOVEATE = (sys.executable, "-m", "foveate")
 
 
@@ -62,11 +63,12 @@ class Finished(NamedTuple):
     output: str
     driver_bytes: int
     worker_bytes: int
+    private_bytes: int
 
 
 def process(*line: object, watch: Callable[[], object] = lambda: None) -> Finished:
     """Run a command to its end, sampling its memory and its children's ten times a second."""
-    peaks = [0, 0]
+    peaks = [0, 0, 0]
     with tempfile.TemporaryFile("w+") as errors:
         started = time.perf_counter()
         running = psutil.Popen(list(map(str, line)), stdout=subprocess.PIPE, stderr=errors, text=True)
@@ -76,7 +78,8 @@ def process(*line: object, watch: Callable[[], object] = lambda: None) -> Finish
                 break
             watch()
             with suppress(psutil.Error):
-                peaks[0] = max(peaks[0], running.memory_info().rss)
+                memory = running.memory_info()
+                peaks[0], peaks[2] = max(peaks[0], memory.rss), max(peaks[2], memory.rss - memory.shared)
                 peaks[1] = max([peaks[1], *(child.memory_info().rss for child in running.children())])
         seconds = time.perf_counter() - started
         if running.returncode:

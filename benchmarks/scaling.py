@@ -8,10 +8,8 @@ import pandas as pd
 from PIL import Image
 
 import foveate
-from benchmarks.harness import FOVEATE, ROOT, Figure, Finished, Workspace, duration, process, timed
+from benchmarks.harness import FOVEATE, GIGABYTE, ROOT, Figure, Finished, Workspace, duration, process, timed
 from foveate import ops
-
-_GIGABYTE = 10**9
 
 
 def start_up(space: Workspace) -> Iterator[Figure]:
@@ -66,7 +64,7 @@ def ten_times(space: Workspace) -> Iterator[Figure]:
         detail = f"{duration(large.seconds)} against {duration(small.seconds)}"
         yield Figure(f"{name}, 7,000 images / 700", large.seconds / small.seconds, "x", detail, at_most=11)
     peak = max(run.worker_bytes or run.driver_bytes for run in runs[1].values())
-    yield Figure("largest worker at 7,000 images", peak / _GIGABYTE, "GB", at_most=1)
+    yield Figure("largest worker at 7,000 images", peak / GIGABYTE, "GB", at_most=1)
 
 
 def _whole_path(space: Workspace, copies: int) -> dict[str, Finished]:

@@ -2,9 +2,11 @@
 
 import multiprocessing
 import shutil
+import statistics
 import sys
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -23,11 +25,13 @@ from benchmarks.harness import (
     Finished,
     Workspace,
     duration,
+    once,
     process,
     speedup,
     timed,
 )
 from foveate import ops
+from foveate.cluster.dask_runner import DaskRunner
 
 _EXAMPLE = ROOT / "examples" / "osie.toml"
 _SMALL_GRID = """
@@ -61,11 +65,15 @@ def example_sweep(space: Workspace) -> Iterator[Figure]:
 @foveate.operator(output="smoothness")
 def smoothness(image: np.ndarray) -> float:
     """About 10 ms on an OSIE image."""
-    return float(ops.blur(image, sigma=28)[::8, ::8].std())
+    return float(ops.blur(image, sigma=36)[::8, ::8].std())
 
 
 def _from_memory(number: int) -> float:
     return smoothness.function(_in_memory[number % len(_in_memory)])
+
+
+def _sweep_on(runner: DaskRunner, definition: dict[str, object], space: Workspace) -> None:
+    foveate.sweep(definition, space.fresh(), cluster=runner.client, progress=False)
 
 
 def overhead(space: Workspace) -> Iterator[Figure]:
@@ -76,29 +84,29 @@ def overhead(space: Workspace) -> Iterator[Figure]:
     foveate.import_dataset(folder, store := space.fresh() / "store.zarr")
     _in_memory[:] = [np.asarray(Image.open(path)) for path in space.stimuli.iterdir()]
     count, each = _COPIES * len(_in_memory), timed(lambda: _from_memory(0), 20)
-    with multiprocessing.get_context("fork").Pool(2) as pool:
-        bare = timed(lambda: pool.map(_from_memory, range(count), 10), 1)
+    definition, seconds = {"store": store, "steps": [{"op": smoothness}]}, {"pool": [], "two": [], "one": []}
+    with (
+        multiprocessing.get_context("fork").Pool(2) as pool,
+        foveate.connect("local", 2, progress=False) as two,
+    ):
+        ways = {
+            "pool": lambda: pool.map(_from_memory, range(count), 10),
+            "two": partial(_sweep_on, two, definition, space),
+        }
+        for name in [*ways] * 4:  # in turn, since the machine's speed drifts
+            seconds[name].append(once(ways[name]))
+        tasks = two.client.cluster.scheduler.n_tasks / 4
+    with foveate.connect("local", 1, progress=False) as one:
+        seconds["one"] = [once(partial(_sweep_on, one, definition, space)) for _ in range(2)]
     _in_memory.clear()
-    seconds, definition = {}, {"store": store, "steps": [{"op": smoothness}]}
-    for workers in (1, 2):
-        with foveate.connect("local", workers, progress=False) as runner:
-            foveate.sweep(
-                definition | {"items": "0/10*"}, space.fresh(), cluster=runner.client, progress=False
-            )
-            tasks = runner.client.cluster.scheduler.n_tasks
-            started = time.perf_counter()
-            foveate.sweep(definition, space.fresh(), cluster=runner.client, progress=False)
-            seconds[workers] = time.perf_counter() - started
-            tasks = runner.client.cluster.scheduler.n_tasks - tasks
-    detail = f"{duration(seconds[2])} against {duration(bare)}; the operator takes {duration(each)}"
-    yield Figure(
-        "a sweep with its report / a bare process pool", seconds[2] / bare, "x", detail, at_most=1.15
-    )
-    yield speedup("the same sweep, two workers / one", seconds[1], seconds[2], 1.8)
+    bare, ours, alone = (statistics.median(times[1:]) for times in seconds.values())
+    detail = f"{duration(ours)} against {duration(bare)}; the operator takes {duration(each)}"
+    yield Figure("a sweep with its report / a bare process pool", ours / bare, "x", detail, at_most=1.15)
+    yield speedup("the same sweep, two workers / one", alone, ours, 1.8)
     stored = sum(path.stat().st_size for path in store.rglob("*") if path.is_file())
     yield Figure(
         "bytes that a worker reads from the store",
-        stored / seconds[2] / 2 / 1e6,
+        stored / ours / 2 / 1e6,
         "MB/s",
         f"{stored / tasks / 1e6:.0f} MB a task",
     )

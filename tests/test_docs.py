@@ -27,8 +27,15 @@ def test_the_manual_from_import_to_sweep(sample, command, monkeypatch, capsys):
         Path(ours).rename(theirs)
     Path("sweep.toml").write_text(blocks("docs/sweeps.md", "toml")[0])
     Path("mine.py").write_text(blocks("docs/operators.md", "python")[0])
+    Path("schedule.toml").write_text(blocks("docs/schedules.md", "toml")[0])
     own = re.search(r"`foveate (run mine.*?)`", (ROOT / "docs/operators.md").read_text())[1].split()
-    for line in [*commands("docs/store.md"), *commands("docs/saliency.md"), *commands("docs/sweeps.md"), own]:
+    for line in [
+        *commands("docs/store.md"),
+        *commands("docs/saliency.md"),
+        *commands("docs/sweeps.md"),
+        own,
+        *commands("docs/schedules.md"),
+    ]:
         status, _, messages = command(*line)
         assert status == 0, messages
     assert len(pd.read_csv("results/results.csv")) == 7 * 9
@@ -50,6 +57,8 @@ def test_the_readme_on_osie(real_data, tmp_path, command, monkeypatch):
     means = (
         pd.read_csv("osie-results/results.csv").groupby(["model", "blur_sigma"])["auc"].agg(["mean", "count"])
     )
+    Path("osie-results").rename("nightly")
+    assert "7,000 reused" in command("schedule", "examples/nightly.toml", "--once")[1]
     assert means["count"].tolist() == [700] * 10
     assert means["mean"].idxmax()[0] == "itti"
 

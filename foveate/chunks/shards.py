@@ -206,8 +206,8 @@ def _checksum(data: bytes) -> bytes:
     return google_crc32c.value(data).to_bytes(_CHECKSUM_BYTES, "little")
 
 
-def _verified(sealed: bytes) -> bytes:
-    data = sealed[:-_CHECKSUM_BYTES]
-    if _checksum(data) != sealed[-_CHECKSUM_BYTES:]:
+def _verified(sealed: bytes) -> memoryview:
+    # Data followed by its own CRC-32C always has this one, so nothing need be copied.
+    if google_crc32c.value(sealed) != 0x48674BC7:
         raise ValueError("wrong checksum")
-    return data
+    return memoryview(sealed)[:-_CHECKSUM_BYTES]

@@ -30,6 +30,10 @@ def our_scheduler() -> Iterator[None]:
     settings = {
         # A task whose worker dies is tried once more by Dask, and then alone by the runner.
         "distributed.scheduler.allowed-failures": 1,
+        # At their default rates, Dask's profiler and monitors take a few per cent of a small machine.
+        "distributed.worker.profile.interval": "100ms",
+        "distributed.admin.tick.interval": "500ms",
+        "distributed.admin.system-monitor.interval": "1s",
         # The dashboard asks for no key, so it must not be a way to reach anything else.
         "distributed.scheduler.http.routes": [
             name for name in routes if not name.endswith((".proxy", ".api"))

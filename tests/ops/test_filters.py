@@ -18,6 +18,13 @@ def test_blur_equals_scipy(height, width, sigma, colour):
     np.testing.assert_allclose(ops.blur(picture, sigma=sigma), expected, atol=3e-6)
 
 
+@pytest.mark.parametrize("shape", [(1100, 530), (513, 3, 3), (1025, 1)])
+def test_blur_has_no_seams_between_bands(shape):
+    picture = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+    expected = ndimage.gaussian_filter(picture.astype(float), 7, axes=(0, 1))
+    np.testing.assert_allclose(ops.blur(picture, sigma=7), expected, rtol=3e-6)
+
+
 @given(sigma=SIGMAS)
 def test_blur_keeps_a_flat_map_exactly_flat(sigma):
     assert np.ptp(ops.blur(np.full((37, 301), 0.37), sigma=sigma)) == 0

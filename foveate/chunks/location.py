@@ -57,6 +57,13 @@ class Location:
     def is_local(self) -> bool:
         return isinstance(self.fs, LocalFileSystem)
 
+    @property
+    def is_stream(self) -> bool:
+        """A pipe or a device, such as /dev/stdout, is written to and never replaced."""
+        path = Path(self.path)
+        special = path.parent.as_posix() in ("/dev", "/dev/fd") or path.is_fifo() or path.is_char_device()
+        return self.is_local and special
+
     def _call(self, method: Callable[..., T], *arguments: Any, **options: Any) -> T:
         """Whatever a storage library raises becomes an OSError that names this place."""
         try:
@@ -94,7 +101,10 @@ class Location:
 
     def stream(self, pieces: Iterable[bytes]) -> None:
         """Replace the file in one step. An object store does so by itself."""
-        if self.is_local:
+        if self.is_stream:
+            with Path(self.path).open("ab") as device:
+                device.writelines(pieces)
+        elif self.is_local:
             _replace_durably(Path(self.path), pieces)
         else:
             self._call(self.fs.pipe_file, self.path, b"".join(pieces))

@@ -8,6 +8,7 @@ from functools import cached_property, update_wrapper
 from importlib import import_module
 from math import ceil
 from pathlib import Path
+from types import GenericAlias
 from typing import Any, Generic, ParamSpec, TypeVar, get_type_hints
 
 import numpy as np
@@ -124,7 +125,7 @@ class Operator(Generic[P, R]):
                 raise FoveateError(f"the parameter {name!r} needs a value")
             value = value.item() if isinstance(value, np.generic) else value
             try:
-                checked[name] = self._validators[name].validate_python(value)
+                (checked[name],) = self._validators[name].validate_python((value,))
             except ValidationError as error:
                 raise FoveateError(f"{name}={value!r}: {error.errors()[0]['msg'].lower()}") from None
         return checked
@@ -136,8 +137,10 @@ class Operator(Generic[P, R]):
 
     @cached_property
     def _validators(self) -> dict[str, TypeAdapter[Any]]:
-        config = ConfigDict(allow_inf_nan=False)
-        return {name: TypeAdapter(self.parameter_type(name), config=config) for name in self.parameters}
+        # Inside a tuple, the settings also apply to types that carry their own, such as dataclasses.
+        config = ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True)
+        types = {name: GenericAlias(tuple, (self.parameter_type(name),)) for name in self.parameters}
+        return {name: TypeAdapter(kind, config=config) for name, kind in types.items()}
 
     def compute(self, inputs: Mapping[str, Any], parameters: Mapping[str, Any]) -> dict[str, Any]:
         """Check the inputs, since numba checks no bounds, then return each output by name."""

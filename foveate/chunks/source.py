@@ -93,7 +93,7 @@ class Source:
             if digests is not None and not digests[item]:
                 raise FoveateError(f"this item has no {name!r}")
             if name not in readers:
-                return self._restored(name, item, given(name, item)) if given else self.columns[name][item]
+                return self._given(name, item, given(name, item)) if given else self.columns[name][item]
             wanted = region or Region.whole(self.shape(item))
             pixels = self._restored(name, item, readers[name].read(int(self.positions[item]), wanted))
             # Results are filed under the digest, so pixels changed behind our back must not pass.
@@ -106,6 +106,12 @@ class Source:
     def _restored(self, name: str, item: int, value: Any) -> Any:
         natives = self.columns.get(f"{name}_native")
         return value if natives is None else restore(value, natives[item])
+
+    def _given(self, name: str, item: int, value: Any) -> Any:
+        """The user may have changed the array since it was stored, so it is narrowed only if nothing is lost."""
+        with np.errstate(invalid="ignore"):
+            narrow = self._restored(name, item, value)
+        return narrow if narrow is value or np.all(np.atleast_3d(narrow) == np.atleast_3d(value)) else value
 
     def digests(self, name: str) -> Array:
         """For each item, a number that changes whenever its value of the variable does."""

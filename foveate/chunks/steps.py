@@ -58,7 +58,9 @@ class Step:
         """Equal for steps that give equal results on equal items."""
         parameters = {name: _content(value) for name, value in self.parameters.items()}
         inputs = {name: value.key for name, value in self.inputs.items()}
-        return xxh3_64_hexdigest(to_json([self.operator.identity, parameters, inputs]))
+        return xxh3_64_hexdigest(
+            to_json([self.operator.identity, parameters, inputs], fallback=_pickled_digest)
+        )
 
     @cached_property
     def sources(self) -> frozenset[str]:
@@ -109,12 +111,19 @@ class Step:
         return {
             "operator": self.operator.name,
             "version": self.operator.version,
-            "parameters": to_jsonable_python(dict(self.parameters)),
+            "parameters": to_jsonable_python(dict(self.parameters), fallback=repr),
             "inputs": {
                 name: value.step.provenance if value.step else value.variable.name
                 for name, value in self.inputs.items()
             },
         }
+
+
+def _pickled_digest(parameter: Any) -> str:
+    """For what JSON cannot hold, such as an array."""
+    import cloudpickle
+
+    return xxh3_64_hexdigest(cloudpickle.dumps(parameter))
 
 
 def _content(parameter: Any) -> Any:

@@ -136,7 +136,7 @@ def _score(
 def _refuse_other_content(file: "Location", job: "Job") -> None:
     """Naming the file asks to replace an earlier table of these scores, but nothing else."""
     header = ",".join(["item", *job.outputs]).encode() + b"\n"
-    if file.exists() and file.read(0, len(header)) not in (header, b""):
+    if not file.is_stream and file.exists() and file.read(0, len(header)) not in (header, b""):
         raise FoveateError(f"{file}: exists and is not a table of these scores; --overwrite replaces it")
 
 

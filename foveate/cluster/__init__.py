@@ -39,7 +39,7 @@ def connect(
     workers
         How many threads or processes to start, by default one a core. On a batch system, the most to ask for.
     """
-    if cluster == "threads":
+    if str(cluster).lower() == "threads":
         yield Runner(workers, progress=progress)
         return
     from foveate.cluster import batch, clients
@@ -47,7 +47,7 @@ def connect(
 
     with ExitStack() as stack:
         name, fleet = fspath(cluster) if isinstance(cluster, str | PathLike) else "", None
-        if name == "local":
+        if name.lower() == "local":
             client = stack.enter_context(clients.local_cluster(workers))
         elif name.lower() in BATCH_SYSTEMS or name.lower().endswith(".toml"):
             client, fleet = stack.enter_context(batch.batch_cluster(name, workers))

@@ -9,7 +9,17 @@ from typing import Any
 from uuid import uuid4
 
 import cloudpickle
-from distributed import Client, Future, KilledWorker, Worker, WorkerPlugin, get_worker, wait
+from distributed import (
+    Client,
+    Future,
+    KilledWorker,
+    Scheduler,
+    SchedulerPlugin,
+    Worker,
+    WorkerPlugin,
+    get_worker,
+    wait,
+)
 from distributed.client import FutureCancelledError
 
 from foveate.chunks.runner import Runner, WorkerLostError
@@ -42,6 +52,17 @@ class _Job(WorkerPlugin):
         return pickle.loads(self._pickled)
 
 
+class _Janitor(SchedulerPlugin):
+    """Frees the jobs of a driver that was killed, which would otherwise pile up on a shared scheduler."""
+
+    name = "foveate-janitor"
+    idempotent = True
+
+    def remove_client(self, scheduler: Scheduler, client: str) -> None:
+        for job in [name for name in scheduler.worker_plugins if name.startswith(f"foveate-{client}-")]:
+            scheduler.loop.add_callback(scheduler.unregister_worker_plugin, None, job)
+
+
 def _run(job: str, task: Any) -> tuple[Any, Exception | None, float]:
     """Errors that users can act on come back as values, or Dask would log a traceback for each."""
     try:
@@ -67,6 +88,7 @@ class DaskRunner(Runner):
         self._counted = float("-inf")
         self._seconds_worked = 0.0
         self._register(DashboardPage(), None)
+        self._register(_Janitor(), None)
         if progress and client.dashboard_link:
             err.print(f"Dashboard: {client.dashboard_link.removesuffix('/status')}/foveate")
 
@@ -102,7 +124,7 @@ class DaskRunner(Runner):
     def submitter(
         self, function: Callable[..., Any], shared: Any, label: str
     ) -> Iterator[Callable[[Any], Any]]:
-        job = f"foveate-{uuid4().hex}"
+        job = f"foveate-{self.client.id}-{uuid4().hex}"
         running: set[Future[Any]] = set()
         self._seconds_worked = 0
 
@@ -110,7 +132,7 @@ class DaskRunner(Runner):
             running.difference_update([future for future in running if future.done()])
             with self._connected():
                 running.add(
-                    future := self.client.submit(_run, job, task, key=(f"{label}-{job[8:]}", uuid4().hex))
+                    future := self.client.submit(_run, job, task, key=(f"{label}-{job[-32:]}", uuid4().hex))
                 )
             return future
 

@@ -216,7 +216,10 @@ def _axis_name(step: str, setting: str) -> str:
 
 
 def _plain(value: Any) -> Any:
-    return np.asarray(value).tolist() if isinstance(value, np.ndarray | range) else value
+    """A range or a flat array lists values, as a list does."""
+    return (
+        np.asarray(value).tolist() if isinstance(value, np.ndarray | range) and np.ndim(value) == 1 else value
+    )
 
 
 def _check_use(grid: Grid) -> None:

@@ -36,7 +36,8 @@ def bootstrap(values: Array) -> Estimate:
     if count < 2:
         return Estimate(mean, mean * np.nan, mean * np.nan)
     finite = np.isfinite(values)
-    centred, present = np.where(finite, values - mean, 0), None if finite.all() else finite.astype(np.float64)
+    centred, present = values - mean, None if finite.all() else finite.astype(np.float64)
+    centred[~finite] = 0
     rng, batch, means = np.random.default_rng(0), max(1, _COUNTS_AT_ONCE // count), []
     for start in range(0, RESAMPLES, batch):
         # A resample is a count per row, so a batch of them is one matrix product.
@@ -98,8 +99,8 @@ class Ranking:
 
     @cached_property
     def _estimates(self) -> list[Estimate]:
-        columns = [*map(self.values, self.results.scores), self.leads]
-        parts = (np.split(array, len(columns)) for array in bootstrap(np.concatenate(columns, axis=1)))
+        columns = np.concatenate([*map(self.values, self.results.scores), self.leads], axis=1)
+        parts = (np.split(array, len(self.results.scores) + 1) for array in bootstrap(columns))
         return [Estimate(*arrays) for arrays in zip(*parts, strict=True)]
 
     @property

@@ -119,7 +119,10 @@ def examples(ranked: Ranking) -> Content:
     )
     shown = next(maps, None)
     fixations = {"x", "y"} if "fixation_x" in sweep.store else set()
-    source = Source.of(sweep.store, sweep.source.positions, {"image", *fixations, *scorer.sources})
+    try:
+        source = Source.of(sweep.store, sweep.source.positions, {"image", *fixations, *scorer.sources})
+    except FoveateError:
+        return None  # the store was written to while the sweep ran; the scores stand
 
     def pictures(rows: Any) -> list[tuple[str, float, str | None]]:
         return [

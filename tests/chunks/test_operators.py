@@ -1,6 +1,7 @@
 """Declaring operators, and the lazy form beyond the registry's contracts."""
 
 import pickle
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -9,7 +10,7 @@ import xarray as xr
 
 import foveate
 from foveate import FoveateError, Variable, operator, ops
-from tests.support import unpadded
+from tests.support import save_images, unpadded
 
 
 @operator(output=[Variable("negative", "image", dtype="uint8"), Variable("mean", "score")])
@@ -79,3 +80,33 @@ def test_a_lazy_failure_names_the_item(sample):
     dataset["saliency"] = dataset["saliency"].where(dataset["item"] != "im2")
     with pytest.raises(FoveateError, match="item im2: nss: saliency has NaN"):
         foveate.apply(dataset, ops.nss).compute()
+
+
+def test_edits_to_a_mixed_store_survive_in_the_lazy_form(tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 256, (9, 9, 3), np.uint8)
+    foveate.import_dataset(save_images(tmp_path / "in", {"a": pixels, "b": pixels[..., 0]}), tmp_path / "s")
+    dataset = foveate.open(tmp_path / "s")
+    dataset["image"] = dataset["image"] / xr.DataArray([256, 512, 1024], dims="channel")
+    np.testing.assert_array_equal(foveate.apply(dataset, ops.blur, sigma=0)["image"], dataset["image"])
+
+
+@dataclass
+class Offset:
+    by: float
+
+
+def test_parameters_may_be_arrays_and_dataclasses(sample):
+    @operator(output="total")
+    def total(shape, *, weights: np.ndarray, offset: Offset) -> float:
+        return weights.sum() + offset.by
+
+    for last in (1, 2):
+        step = {
+            "op": total,
+            "weights": np.array([[0] * 2000, [0] * 999 + [last] + [0] * 1000]),
+            "offset": Offset(3),
+        }
+        found = foveate.sweep(
+            {"store": sample.store, "steps": [step]}, sample.folder / "out", cluster="threads"
+        )
+        assert found["total"].values.tolist() == [last + 3] * 7

@@ -110,3 +110,12 @@ def test_mistakes_get_one_line_and_change_nothing(sample, refused, monkeypatch, 
     before = contents(sample.folder)
     assert cause in refused(*line.replace("STORE", "store.zarr").split())
     assert contents(sample.folder) == before
+
+
+def test_csv_may_be_a_pipe(sample, command):
+    os.mkfifo(pipe := sample.folder / "pipe")
+    reader = os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)
+    assert command("score", "nss", sample.store, "--csv", pipe)[0] == 0
+    assert os.read(reader, 13) == b"item,nss\nim0,"
+    os.close(reader)
+    assert pipe.is_fifo()

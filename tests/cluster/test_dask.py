@@ -108,3 +108,14 @@ def test_lazy_results_compute_on_a_cluster(sample, cluster):
         dataset["sauc"].values.tolist()
         == foveate.score("sauc", sample.store, saliency="itti")["sauc"].tolist()
     )
+
+
+def test_a_killed_driver_leaves_nothing_on_a_shared_scheduler(sample, cluster):
+    with start(*sweep_file(sample, "time.sleep(3)"), "--cluster", cluster.scheduler_address) as process:
+        wait_until(
+            lambda: [name for name in list(cluster.scheduler.worker_plugins) if name.startswith("foveate")]
+        )
+        process.kill()
+    assert wait_until(
+        lambda: not [name for name in list(cluster.scheduler.worker_plugins) if name.startswith("foveate")]
+    )

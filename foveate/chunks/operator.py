@@ -139,7 +139,9 @@ class Operator(Generic[P, R]):
     def _validators(self) -> dict[str, TypeAdapter[Any]]:
         # Inside a tuple, the settings also apply to types that carry their own, such as dataclasses.
         config = ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True)
-        types = {name: GenericAlias(tuple, (self.parameter_type(name),)) for name in self.parameters}
+        types: dict[str, Any] = {
+            name: GenericAlias(tuple, (self.parameter_type(name),)) for name in self.parameters
+        }
         return {name: TypeAdapter(kind, config=config) for name, kind in types.items()}
 
     def compute(self, inputs: Mapping[str, Any], parameters: Mapping[str, Any]) -> dict[str, Any]:

@@ -108,7 +108,7 @@ class Source:
         return value if natives is None else restore(value, natives[item])
 
     def _given(self, name: str, item: int, value: Any) -> Any:
-        """The user may have changed the array since it was stored, so it is narrowed only if nothing is lost."""
+        """The user may have changed the array, so it is narrowed only if nothing is lost."""
         with np.errstate(invalid="ignore"):
             narrow = self._restored(name, item, value)
         return narrow if narrow is value or np.all(np.atleast_3d(narrow) == np.atleast_3d(value)) else value

@@ -20,7 +20,7 @@ from benchmarks.harness import ROOT, Workspace  # noqa: E402
 BENCHMARKS = (
     saliency.score_command,
     saliency.scores_in_process,
-    saliency.itti,
+    saliency.models,
     saliency.blur,
     scaling.start_up,
     scaling.interfaces,

@@ -68,20 +68,22 @@ def scores_in_process(space: Workspace) -> Iterator[Figure]:
         )
 
 
-def itti(space: Workspace) -> Iterator[Figure]:
+def models(space: Workspace) -> Iterator[Figure]:
     files = [np.fromfile(path, np.uint8) for path in sorted(space.stimuli.iterdir())[500:]]
     images = [cv2.imdecode(data, cv2.IMREAD_COLOR_RGB) for data in files]
     decoding = timed(lambda: [cv2.imdecode(data, cv2.IMREAD_COLOR).shape for data in files]) / len(files)
-    ours = timed(lambda: [ops.itti(image).shape for image in images]) / len(files)
-    yield Figure(
-        "itti, in JPEG decodes",
-        ours / decoding,
-        "",
-        f"{duration(ours)} against {duration(decoding)}",
-        at_most=3,
-    )
-    means = foveate.score("saliency", space.store, split="test", saliency="itti").mean()
-    yield Figure("itti, AUC on OSIE 1501-1700", means["auc"], "", f"NSS {means['nss']:.2f}", at_least=0.75)
+    for model, decodes, floor in ((ops.aim, 20, 0.73), (ops.le_meur, 10, 0.73), (ops.itti, 3, 0.75)):
+        ours = timed(lambda model=model: [model(image).shape for image in images]) / len(files)
+        detail = f"{duration(ours)} against {duration(decoding)}"
+        yield Figure(f"{model.name}, in JPEG decodes", ours / decoding, "", detail, at_most=decodes)
+        means = foveate.score("saliency", space.store, split="test", saliency=model.name).mean()
+        yield Figure(
+            f"{model.name}, AUC on OSIE 1501-1700",
+            means["auc"],
+            "",
+            f"NSS {means['nss']:.2f}",
+            at_least=floor,
+        )
     literal = foveate.apply(foveate.open(space.store, split="test"), ops.itti, border=0)
     yield Figure("the same with border=0", float(foveate.apply(literal, ops.auc)["auc"].mean()), "")
 

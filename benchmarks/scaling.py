@@ -8,8 +8,20 @@ import pandas as pd
 from PIL import Image
 
 import foveate
-from benchmarks.harness import FOVEATE, GIGABYTE, ROOT, Figure, Finished, Workspace, duration, process, timed
+from benchmarks.harness import (
+    FOVEATE,
+    GIGABYTE,
+    ROOT,
+    Figure,
+    Finished,
+    Workspace,
+    duration,
+    once,
+    process,
+    timed,
+)
 from foveate import ops
+from foveate.chunks.location import Location
 
 
 def start_up(space: Workspace) -> Iterator[Figure]:
@@ -63,8 +75,22 @@ def ten_times(space: Workspace) -> Iterator[Figure]:
         large = runs[1][name]
         detail = f"{duration(large.seconds)} against {duration(small.seconds)}"
         yield Figure(f"{name}, 7,000 images / 700", large.seconds / small.seconds, "x", detail, at_most=11)
+    plain = [_plain_write(space, copies) for copies in (1, 10)]
+    detail = f"{duration(plain[1])} against {duration(plain[0])}"
+    yield Figure(
+        "writing as many bytes as those imports, with no other work", plain[1] / plain[0], "x", detail
+    )
     peak = max(run.worker_bytes or run.driver_bytes for run in runs[1].values())
     yield Figure("largest worker at 7,000 images", peak / GIGABYTE, "GB", at_most=1)
+
+
+def _plain_write(space: Workspace, copies: int) -> float:
+    """An import waits for the disk, which may be slower for ten times the bytes."""
+    folder, shards = space.fresh(), [path for path in (space.store / "image/c").rglob("*") if path.is_file()]
+    data = shards[0].read_bytes()
+    seconds = once(lambda: [Location.of(folder / str(n)).write(data) for n in range(copies * len(shards))])
+    shutil.rmtree(folder)
+    return seconds
 
 
 def _whole_path(space: Workspace, copies: int) -> dict[str, Finished]:

@@ -8,9 +8,12 @@ from foveate.chunks.plugins import load_operators
 from foveate.errors import FoveateError, unknown
 from foveate.ops.filters.gaussian import blur
 from foveate.ops.gaze.density import fixation_counts, fixation_density
+from foveate.ops.saliency.aim import aim
 from foveate.ops.saliency.itti import itti, winner_take_all
+from foveate.ops.saliency.le_meur import le_meur
 from foveate.ops.saliency.priors import center_bias, uniform
-from foveate.ops.saliency.scores import auc, auc_judd, cc, ig, kl, nss, saliency_scores, sauc, sim
+from foveate.ops.saliency.scores import auc, auc_borji, auc_judd, cc, ig, kl, nss, saliency_scores, sauc, sim
+from foveate.ops.saliency.transport import emd
 
 
 def registry(files: Iterable[Path] = ()) -> dict[str, AnyOperator]:

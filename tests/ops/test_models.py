@@ -1,6 +1,7 @@
 import cv2
 import numpy as np
 import pytest
+from scipy import ndimage
 from skimage import data
 
 from foveate import FoveateError, ops
@@ -46,6 +47,38 @@ def peak(saliency):
 @pytest.mark.parametrize("draw", [by_colour, by_blue, by_intensity, by_orientation, by_slant])
 def test_the_odd_one_pops_out(draw):
     assert np.abs(peak(ops.itti(search_display(draw))) - ODD_ONE).max() < 20
+
+
+@pytest.mark.parametrize("draw", [by_colour, by_blue, by_intensity, by_orientation, by_slant])
+def test_the_odd_one_carries_most_information(draw):
+    assert np.abs(peak(ops.aim(search_display(draw))) - ODD_ONE).max() < 20
+
+
+@pytest.mark.parametrize("colour", [(200, 200, 200), (150, 110, 120), (120, 120, 220)])
+@pytest.mark.parametrize("model", [ops.aim, ops.le_meur])
+def test_a_lone_spot_is_found_where_it_is(model, colour):
+    image = cv2.circle(np.full((451, 640, 3), 120, np.uint8), (430, 170), 8, colour, -1)
+    saliency = model(image)
+    assert ndimage.center_of_mass(saliency > saliency.max() / 2) == pytest.approx((170, 430), abs=3)
+
+
+@pytest.mark.parametrize("model", [ops.aim, ops.le_meur])
+def test_the_other_models_take_any_image(model):
+    image, rng = data.chelsea(), np.random.default_rng(0)
+    expected = model(image)
+    np.testing.assert_allclose(model(image.astype(np.uint16) * 256), expected, atol=0.01 * expected.max())
+    assert expected.min() >= 0
+    for value in (0, (200, 30, 90)):
+        assert not model(np.full((90, 130, 3), value, np.uint8)).any()
+    for shape in ((1, 1), (1, 70, 3), (70, 1), (3, 5, 3), (40, 900)):
+        assert model(rng.random(shape)).shape == shape[:2]
+
+
+def test_le_meur_does_not_see_detail_finer_than_the_eye_can():
+    image = np.full((512, 512), 128, np.uint8)
+    image[200:312, 200:312] = np.where(np.arange(112) % 4 < 2, 138, 118)
+    near, far = (ops.le_meur(image, pixels_per_degree=ppd).max() for ppd in (24, 200))
+    assert far < near / 5
 
 
 def test_without_colour_a_colour_singleton_is_not_seen():

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
 import foveate
 from foveate import FoveateError, ops
@@ -36,6 +37,28 @@ def test_scores_equal_their_definitions(kind, seed, height, width, count):
     saliency, (x, y), others = MAPS[kind](rng, shape), scatter(rng, shape, count), scatter(rng, shape, 50)
     found = ops.saliency_scores(saliency, x, y, ops.fixation_counts(shape, *others), sigma=2.5)
     assert found == pytest.approx(references.scores(saliency, x, y, *others, 2.5), abs=2e-5, rel=1e-5)
+
+
+def test_auc_borji_is_the_mean_over_its_draws():
+    rng = np.random.default_rng(4)
+    saliency, (x, y) = rng.normal(size=(30, 40)), scatter(rng, (30, 40), 9)
+    unit, thresholds = (saliency - saliency.min()) / np.ptp(saliency), np.arange(10, -1, -1) / 10
+    true = [0, *((unit[y.astype(int), x.astype(int)] >= t).mean() for t in thresholds)]
+    draws = unit.ravel()[np.random.default_rng(7).integers(unit.size, size=(100, 9))]
+    areas = [np.trapezoid(true, [0, *((draw >= t).mean() for t in thresholds)]) for draw in draws]
+    assert ops.auc_borji(saliency, x, y, seed=7) == pytest.approx(np.mean(areas))
+    assert ops.auc_borji(np.ones((3, 3)), [1], [1]) == 0.5
+
+
+def test_emd_equals_scipys_on_maps_shrunk_32_times():
+    maps = np.random.default_rng(5).random((2, 4, 5))
+    cells = np.argwhere(np.ones((4, 5)))
+    expected = stats.wasserstein_distance_nd(cells, cells, maps[0].ravel(), maps[1].ravel())
+    saliency, density = maps.repeat(32, 1).repeat(32, 2)
+    assert ops.emd(saliency, density) == pytest.approx(expected, abs=1e-6)
+    assert ops.emd(density, density) == 0
+    with pytest.raises(FoveateError, match="raise shrink"):
+        ops.emd(saliency, density, shrink=1)
 
 
 def test_single_scores_equal_the_suite():

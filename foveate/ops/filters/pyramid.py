@@ -1,5 +1,7 @@
 """The Gaussian pyramid. Every level covers the same field, so nothing shifts between levels."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 
@@ -8,7 +10,7 @@ from foveate.chunks.variables import Array
 from foveate.ops.filters.gaussian import reflect
 
 
-def resize(plane: Array, shape: tuple[int, ...]) -> Array:
+def resize(plane: Array, shape: Sequence[int]) -> Array:
     """Linear interpolation between pixel centres."""
     return cv2.resize(plane, (shape[1], shape[0]), interpolation=cv2.INTER_LINEAR)
 

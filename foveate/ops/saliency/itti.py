@@ -10,8 +10,8 @@ from annotated_types import Gt, Interval
 from foveate.chunks.jit import kernel
 from foveate.chunks.operator import operator
 from foveate.chunks.variables import Array, Variable, read_only
-from foveate.errors import FoveateError
 from foveate.ops.filters.pyramid import gaussian_pyramid, halve, resize
+from foveate.ops.saliency.light import intensities
 
 _LEVELS = 9
 _CENTRES = (2, 3, 4)
@@ -39,10 +39,7 @@ def itti(
         Feature maps fade to zero over this share of the longer side, since a surround that is cut off by
         the frame gives false contrast. 0 is the paper as printed.
     """
-    if image.dtype not in (np.uint8, np.uint16):
-        image = image.astype(np.float32, copy=False)
-    if image.dtype.kind == "f" and image.min() < 0:
-        raise FoveateError("the image has negative values; it must hold light intensities")
+    image = intensities(image)
     if image.ndim == 3:
         intensity, *opponents = _intensity_and_opponents(read_only(image.reshape(len(image), -1)))
     else:
@@ -159,6 +156,11 @@ def _contrast(centre: Array, surround: Array, border: float) -> Array:
         for x in range(width):
             contrast[y, x] = abs(centre[y, x] - surround[y, x]) * across[x] * down[y]
     return contrast
+
+
+def faded(plane: Array, border: float) -> Array:
+    """A non-negative plane, brought to zero over a share of its longer side."""
+    return _contrast(plane, np.zeros_like(plane), border)
 
 
 def _normalised(plane: Array) -> Array:

@@ -4,8 +4,10 @@ Fixations are a list: two on one pixel count twice. An item without fixations sc
 """
 
 from functools import cached_property, lru_cache
+from typing import Annotated
 
 import numpy as np
+from annotated_types import Ge
 
 from foveate.chunks.operator import operator
 from foveate.chunks.variables import Array, Shape, Variable, read_only
@@ -17,6 +19,7 @@ from foveate.ops.saliency.ranks import Ranks
 
 AUC = Variable("auc", "score", "area under the ROC curve against all pixels; ties count half")
 AUC_JUDD = Variable("auc_judd", "score", "AUC with thresholds at fixated values, against unfixated pixels")
+AUC_BORJI = Variable("auc_borji", "score", "AUC at eleven thresholds, against random pixels")
 SAUC = Variable("sauc", "score", "AUC against all fixations of all the other selected items")
 NSS = Variable("nss", "score", "mean z-score of the map at fixations")
 CC = Variable("cc", "score", "Pearson correlation with the fixation density")
@@ -147,6 +150,28 @@ def auc_judd(saliency: Array, x: Array, y: Array) -> float:
     0.83333
     """
     return _Fixated(saliency, x, y).auc_judd() if len(x) else np.nan
+
+
+@operator(output=AUC_BORJI)
+def auc_borji(saliency: Array, x: Array, y: Array, *, seed: Annotated[int, Ge(0)] = 0) -> float:
+    """The mean AUC over 100 draws of as many random pixels as fixations, in steps of 0.1 of the range.
+
+    Parameters
+    ----------
+    seed
+        Fixes the draws.
+    """
+    if not len(x):
+        return np.nan
+    low, high = float(saliency.min()), float(saliency.max())
+    drawn = saliency.reshape(-1)[np.random.default_rng(seed).integers(saliency.size, size=(100, len(x)))]
+
+    def shares(values: Array) -> Array:
+        """The share at or above each threshold, from the highest down. The area is linear in each draw's."""
+        levels = np.floor((values.astype(np.float64) - low) / (high - low or 1) * 10 + 1e-9).astype(np.intp)
+        return np.cumsum([0, *np.bincount(levels.ravel(), minlength=11)[::-1]]) / levels.size
+
+    return float(np.trapezoid(shares(saliency[y.astype(np.intp), x.astype(np.intp)]), shares(drawn)))
 
 
 @operator(output=SAUC)

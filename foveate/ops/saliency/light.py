@@ -1,0 +1,25 @@
+"""What the bottom-up models assume of an image."""
+
+import cv2
+import numpy as np
+
+from foveate.chunks.variables import Array
+from foveate.errors import FoveateError
+
+
+def intensities(image: Array) -> Array:
+    """The image in a type that the kernels take. Its scale is free, but light is never negative."""
+    if image.dtype in (np.uint8, np.uint16):
+        return image
+    if image.min() < 0:
+        raise FoveateError("the image has negative values; it must hold light intensities")
+    return image.astype(np.float32, copy=False)
+
+
+def shrunk(image: Array, scale: float) -> Array:
+    """Resampled by a factor, as float32 with the brightest value at 1."""
+    image = intensities(image)
+    peak = np.float32(image.max() or 1)
+    shape = [max(1, round(side * scale)) for side in image.shape[:2]]
+    method = cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
+    return cv2.resize(image.astype(np.float32), shape[::-1], interpolation=method) / peak

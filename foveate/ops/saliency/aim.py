@@ -18,7 +18,7 @@ from foveate.ops.saliency.light import shrunk
 FILTERS = Path(__file__).with_name("aim_filters.npy")
 
 _STRIDE = 2
-_BINS = 128
+_BINS = 32
 # Responses have unit variance on photographs. A range this small is rounding error.
 _FLAT = 1e-3
 _SMOOTHING = 0.02

@@ -51,7 +51,9 @@ def test_the_odd_one_pops_out(draw):
 
 @pytest.mark.parametrize("draw", [by_colour, by_blue, by_intensity, by_orientation, by_slant])
 def test_the_odd_one_carries_most_information(draw):
-    assert np.abs(peak(ops.aim(search_display(draw))) - ODD_ONE).max() < 20
+    at_objects = ops.aim(search_display(draw))[32::64, 32::64]
+    assert (32 + 64 * peak(at_objects)).tolist() == list(ODD_ONE)
+    assert at_objects.max() > 1.1 * np.median(at_objects)
 
 
 @pytest.mark.parametrize("colour", [(200, 200, 200), (150, 110, 120), (120, 120, 220)])

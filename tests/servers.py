@@ -14,7 +14,9 @@ from tests.support import wait_until
 
 def program(name):
     if not (found := shutil.which(name, path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+        (pytest.fail if os.environ.get("FOVEATE_REQUIRE_SERVERS") else pytest.skip)(
+            f"{name} is not installed"
+        )
     return found
 
 

@@ -53,6 +53,18 @@ def test_runs_pick_up_new_items_keep_a_history_and_fail_when_a_score_falls(sampl
     assert (page.count("image/svg+xml"), page.count("worsened"), page.count(">fine<")) == (1, 2, 2)
 
 
+def test_a_history_of_format_1_still_opens(tmp_path):
+    (tmp_path / "history.json").write_text(
+        """{"foveate": "history", "format_version": 1, "runs": [{
+        "started": "2027-01-01T02:00:00Z", "finished": "2027-01-01T02:00:09Z", "error": "", "falls": [],
+        "summary": {"rank_by": "auc", "lower_is_better": [], "items": 7, "means": {"itti": {"auc": 0.75}},
+                    "computed": 7, "reused": 0, "failed": 0, "causes": []}}]}"""
+    )
+    assert History.read(Location.of(tmp_path)).points == [
+        (datetime(2027, 1, 1, 2, tzinfo=UTC), 7, "itti", "auc", 0.75)
+    ]
+
+
 def test_a_failed_run_is_recorded_and_the_next_job_still_runs(sample, command):
     line = schedule(
         sample, 'before = ["import absent store.zarr --append"]\n[[jobs]]\nsweep = "sweep.toml"\nout = "two"'

@@ -110,6 +110,7 @@ def test_a_worker_of_another_version_is_refused(cluster, tmp_path):
 
 
 def test_the_dashboard_follows_a_sweep_live(cluster, sample):
+    chromium = program("chromium")
     (sample.folder / "hold").touch()
     sweep = slow_sweep(sample)
     (sample.folder / "slow.py").write_text(
@@ -117,7 +118,7 @@ def test_the_dashboard_follows_a_sweep_live(cluster, sample):
     )
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
     with sync_playwright() as playwright, running(*sweep, "--cluster", cluster.address) as process:
-        page = playwright.chromium.launch(executable_path=program("chromium"), args=quiet).new_page()
+        page = playwright.chromium.launch(executable_path=chromium, args=quiet).new_page()
         page.goto(cluster.dashboard.replace("foveate", "status"))
         page.get_by_role("link", name="Foveate").click()
         card = page.locator("article").first
@@ -130,8 +131,6 @@ def test_the_dashboard_follows_a_sweep_live(cluster, sample):
         expect(card.locator(".operators td").first).to_have_text("slow")
         expect(card.locator(".left")).to_have_text(re.compile(r"0:00:\d\d"))
         assert float(card.locator(".rate").inner_text()) > 0
-        if picture := os.environ.get("FOVEATE_SCREENSHOT"):
-            page.screenshot(path=picture)
         (sample.folder / "hold").unlink()
         expect(card.locator(".state")).to_have_text("finished", timeout=30_000)
         expect(card.locator(".done")).to_have_text("7 / 7")

@@ -20,6 +20,9 @@ from foveate.errors import FoveateError
 LOOPBACK = "127.0.0.1"
 DASHBOARD = f"{LOOPBACK}:8787"
 
+# Ctrl-C reaches every process of the terminal. The one that started the workers stops them in order.
+IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)\n"
+
 _CONNECT_SECONDS = 10
 
 
@@ -72,6 +75,7 @@ def local_cluster(workers: int | None) -> Iterator[Client]:
                 n_workers=count,
                 threads_per_worker=1,
                 memory_limit=0,
+                preload=[IGNORE_CTRL_C],
                 security=security_from(key),
                 host=LOOPBACK,
                 dashboard_address=DASHBOARD,

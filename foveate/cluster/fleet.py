@@ -64,7 +64,8 @@ class Fleet:
             for job, spec in cluster.worker_spec.items()
         }
         self._last_seen |= {job: now for job, workers in jobs.items() if workers}
-        self._failed_starts *= not names
+        if names:
+            self._failed_starts = 0
         surplus = [job for job, workers in jobs.items() if not workers and self._has_ended(job, now)]
         needed = ceil(self.seconds_left / SECONDS_OF_WORK_A_WORKER / self._processes)
         wanted = max(1, min(needed, self._most // self._processes))

@@ -13,7 +13,7 @@ from distributed.comm import get_address_host_port
 from distributed.utils import get_ip
 
 from foveate.chunks.runner import worker_count
-from foveate.cluster.clients import LOOPBACK, joined, our_scheduler
+from foveate.cluster.clients import IGNORE_CTRL_C, LOOPBACK, joined, our_scheduler
 from foveate.cluster.dashboard import DashboardPage
 from foveate.cluster.keys import create_key, security_for, security_from, users_key
 from foveate.cluster.versions import SameVersion, build
@@ -59,6 +59,7 @@ def serve_workers(address: str, workers: int | None, memory: str | None) -> None
         options: dict[str, Any] = {
             "host": host,
             "nthreads": 1,
+            "preload": [IGNORE_CTRL_C],
             "memory_limit": limit,
             "dashboard_address": f"{LOOPBACK}:0",
         }

@@ -3,6 +3,7 @@
 import os
 import random
 import resource
+import signal
 import time
 
 import psutil
@@ -39,6 +40,19 @@ def test_a_killed_worker_costs_nothing_but_time(sample):
         text, _ = process.communicate()
     assert process.returncode == 0, text
     assert "Traceback" not in text
+    assert_slow_results(sample)
+
+
+def test_ctrl_c_stops_quietly_and_keeps_what_is_done(sample, command):
+    line = slow_sweep(sample)
+    # A background job inherits an ignored SIGINT; a terminal's does not.
+    terminal = {"start_new_session": True, "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+    with start(*line, "--workers", 2, env=os.environ | {"PAUSE": "0.5"}, **terminal) as process:
+        wait_until(lambda: list(sample.folder.glob("out/ledger/*.npz")))
+        os.killpg(process.pid, signal.SIGINT)
+        text, _ = process.communicate()
+    assert (process.returncode, "Traceback" in text) == (130, False), text
+    assert " 0 reused" not in command(*line, "--cluster", "threads")[1]
     assert_slow_results(sample)
 
 

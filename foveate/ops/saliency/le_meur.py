@@ -6,8 +6,8 @@ from typing import Annotated, NamedTuple
 
 import cv2
 import numpy as np
+import scipy  # its submodules load on first use, which keeps every command quick to start
 from annotated_types import Interval
-from scipy import fft
 
 from foveate.chunks.operator import operator
 from foveate.chunks.variables import Array, Shape
@@ -111,16 +111,19 @@ def _visible(
     # The transform joins opposite edges. A mirrored margin keeps that seam out of the picture.
     margin = round(resolution / 2)
     padding = [
-        (margin, fft.next_fast_len(side + 2 * margin, real=True) - side - margin) for side in plane.shape
+        (margin, scipy.fft.next_fast_len(side + 2 * margin, real=True) - side - margin)
+        for side in plane.shape
     ]
     padded: Array = cv2.copyMakeBorder(plane, *padding[0], *padding[1], cv2.BORDER_REFLECT)
     padded -= cv2.mean(plane)[0]
-    spectrum = fft.rfft2(padded, overwrite_x=True)
+    spectrum = scipy.fft.rfft2(padded, overwrite_x=True)
     strengths = []
     for band in _bands(padded.shape, resolution, sensitivity, rings):
         # A one-sided band, cut out of the spectrum, transforms back to its envelope at a small size.
         held = spectrum[band.rows, band.columns] * band.gain
-        envelope = np.abs(fft.ifft2(held, _transform_size(band, padded.shape, resolution), norm="forward"))
+        envelope = np.abs(
+            scipy.fft.ifft2(held, _transform_size(band, padded.shape, resolution), norm="forward")
+        )
         strength = _onto_grid(envelope, padded.shape, margin, plane.shape, grid) / (mean * padded.size)
         strengths.append(strength / np.sqrt(np.sqrt(1 + strength ** np.float32(4 * _MASKING_SLOPE))))
     return strengths
@@ -129,7 +132,7 @@ def _visible(
 def _transform_size(band: _Band, shape: Shape, resolution: float) -> list[int]:
     """Large enough for the band, and for the grid."""
     return [
-        fft.next_fast_len(max(held, round(side * _GRID / resolution)), real=True)
+        scipy.fft.next_fast_len(max(held, round(side * _GRID / resolution)), real=True)
         for held, side in zip(band.gain.shape, shape, strict=True)
     ]
 
@@ -153,12 +156,12 @@ def _onto_grid(envelope: Array, padded: Shape, margin: int, shape: Shape, grid: 
 @lru_cache(maxsize=24)
 def _bands(shape: Shape, resolution: float, sensitivity: Sensitivity, rings: int) -> list[_Band]:
     """Smooth-edged rings and fans, times the contrast sensitivity, on the half spectrum of a real image."""
-    down = fft.fftshift(fft.fftfreq(shape[0], 1 / resolution)).astype(np.float32)[:, None]
-    across = fft.rfftfreq(shape[1], 1 / resolution).astype(np.float32)
+    down = scipy.fft.fftshift(scipy.fft.fftfreq(shape[0], 1 / resolution)).astype(np.float32)[:, None]
+    across = scipy.fft.rfftfreq(shape[1], 1 / resolution).astype(np.float32)
     frequency, angle = np.hypot(down, across), np.arctan2(down, across)
     # The corners of the spectrum would favour diagonals.
     weight = 2 * sensitivity(frequency, angle) * (frequency <= resolution / 2)
-    bands, unshifted = [], fft.fftshift(np.arange(shape[0]))
+    bands, unshifted = [], scipy.fft.fftshift(np.arange(shape[0]))
     for low, high, fans in _RINGS[:rings]:
         ring = weight * (_passed_below(frequency, high) - (_passed_below(frequency, low) if low else 0))
         for fan in range(fans):

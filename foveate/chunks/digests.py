@@ -38,10 +38,16 @@ def matches(pixels: Array, stored: int) -> bool:
     return summed_digest(region_sum(pixels, 0, 0), pixels.shape, pixels.dtype) == stored
 
 
-def checksum(arrays: Iterable[Array]) -> str:
-    """One hash of whole columns, of numbers or of text."""
+def column_bytes(column: Array) -> bytes | memoryview:
+    """What to hash of a column, of numbers or of text."""
+    if column.dtype.kind in "OTU":
+        return "\0".join(column.tolist()).encode()
+    return np.ascontiguousarray(column).data
+
+
+def checksum(columns: Iterable[Array]) -> str:
+    """One hash of whole columns."""
     hashed = xxh3_128()
-    for array in arrays:
-        text = array.dtype.kind in "OTU"
-        hashed.update("\0".join(array.tolist()).encode() if text else np.ascontiguousarray(array).data)
+    for column in columns:
+        hashed.update(column_bytes(column))
     return hashed.hexdigest()

@@ -7,6 +7,7 @@ from functools import lru_cache
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
+from foveate.chunks.digests import column_bytes
 from foveate.chunks.variables import Array, Shape
 
 COLUMNS = ("x", "y", "observer", "rank", "duration")
@@ -52,9 +53,7 @@ class Fixations:
         ]
 
     def digests(self, column: str) -> Array:
-        parts = (self.get(column, item) for item in range(len(self.starts)))
-        text = self.columns[column].dtype.kind not in "iuf"
-        encoded = ("\0".join(part).encode() if text else part.tobytes() for part in parts)
+        encoded = (column_bytes(self.get(column, item)) for item in range(len(self.starts)))
         return np.fromiter(map(xxh3_64_intdigest, encoded), np.uint64, len(self.starts))
 
 

@@ -24,8 +24,8 @@ class Store:
         self._columns: dict[str, Array] = {}
 
     @classmethod
-    def open(cls, address: "Address | Store") -> "Store":
-        return address if isinstance(address, Store) else cls(Group.open(Location.of(address), "store"))
+    def open(cls, address: Address) -> "Store":
+        return cls(Group.open(Location.of(address), "store"))
 
     def __len__(self) -> int:
         return self.group.arrays["item"]["shape"][0]

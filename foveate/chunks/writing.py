@@ -34,14 +34,17 @@ class Output:
 class Writer:
     """One change to a store. `creating` and `updating` make one.
 
-    With `earlier`, the change appends: the values of that store stay, except where new ones are given.
+    With `append`, the store's values stay, except where new ones are given; `earlier` is then that store.
     """
 
-    def __init__(self, changes: Transaction, overwrite: bool, earlier: Store | None = None) -> None:
+    def __init__(
+        self, changes: Transaction, overwrite: bool, store: Store | None = None, append: bool = False
+    ) -> None:
         self.changes = changes
         self.overwrite = overwrite
-        self.earlier = earlier
-        self.heights = self.widths = np.zeros(0, np.int32)
+        self.earlier = store if append else None
+        self.heights = store.heights if store else np.zeros(0, np.int32)
+        self.widths = store.widths if store else np.zeros(0, np.int32)
 
     def claim(self, name: str, shown: str | None = None) -> None:
         """Refuse a name that is taken, unless overwriting or appending was asked for."""
@@ -177,7 +180,7 @@ class Writer:
         """Each item's native form, or its score, before any is written."""
         if not variable.is_raster:
             return blanks(len(self.heights), np.float64)
-        natives = self.kept(f"{variable.name}_native", object).astype(object)
+        natives = self.kept(f"{variable.name}_native", object)
         if self.earlier and variable.name in self.earlier:
             natives[natives == ""] = self.earlier.raster(variable.name).form
         return natives
@@ -246,9 +249,7 @@ def updating(store: Store, overwrite: bool, append: bool = False) -> Iterator[Wr
     with transaction(store.location, "store") as changes:
         if changes.before != store.group:
             raise FoveateError(f"{store.location}: another command changed it meanwhile; run this one again")
-        writer = Writer(changes, overwrite, store if append else None)
-        writer.heights, writer.widths = store.heights, store.widths
-        yield writer
+        yield Writer(changes, overwrite, store, append)
         _mark_coordinates(changes)
 
 

@@ -42,11 +42,13 @@ def sweep(
 
 
 def _show(summary: "Summary", out: str) -> int:
+    from foveate.cluster.folder import REPORT
+
     best = list(summary.means.items())[:_SHOWN]
     rows = ((label, *(nan if mean is None else mean for mean in means.values())) for label, means in best)
     print_table(("configuration", *(best[0][1] if best else ())), rows)
     counts = f"{summary.computed:,} results computed, {summary.reused:,} reused, {summary.failed:,} failed"
-    console.out.print(f"{counts}. Report: {out.rstrip('/')}/report.html")
+    console.out.print(f"{counts}. Report: {out.rstrip('/')}/{REPORT}")
     return report_failures(summary.causes)
 
 

@@ -132,7 +132,7 @@ class SweepFolder:
                 for at, axis in enumerate(grid.axes)
             }
 
-        rows = {"item": np.repeat(names.astype(object), len(points))}
+        rows = {"item": np.repeat(names, len(points))}
         rows |= settings(np.tile(np.arange(len(points)), len(names)))
         rows |= {name: values.ravel() for name, values in results.scores.items()}
         write_csv(self.location / "results.csv", rows)

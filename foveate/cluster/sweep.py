@@ -133,7 +133,7 @@ class Results:
     @property
     def arrays(self) -> dict[str, tuple[list[str], Array]]:
         """The coordinates and the scores, each with its dimensions."""
-        coordinates = {"item": self.sweep.names.astype(object)}
+        coordinates = {"item": self.sweep.names}
         coordinates |= {axis.name: axis.coordinate for axis in self.sweep.grid.axes}
         shape = tuple(map(len, coordinates.values()))
         arrays = {name: ([name], values) for name, values in coordinates.items()}

@@ -103,7 +103,7 @@ class Ranking:
         parts = (np.split(array, len(self.results.scores) + 1) for array in bootstrap(columns))
         return [Estimate(*arrays) for arrays in zip(*parts, strict=True)]
 
-    @property
+    @cached_property
     def estimates(self) -> dict[str, Estimate]:
         return dict(zip(self.results.scores, self._estimates, strict=False))
 

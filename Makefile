@@ -16,7 +16,7 @@ demo: $(READY)
 	$(BIN)/foveate demo
 
 test: $(READY)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -3,6 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
+from importlib.util import find_spec
+
+_EXTRAS = {"nets": ("torch", "timm", "safetensors")}
 
 
 class FoveateError(ValueError):
@@ -44,3 +47,9 @@ def located(place: object) -> Iterator[None]:
         yield
     except FoveateError as error:
         raise FoveateError(f"{place}: {error}") from error.__cause__
+
+
+def require_extra(extra: str) -> None:
+    """Say how to install an extra whose libraries are missing, without importing them."""
+    if not all(map(find_spec, _EXTRAS[extra])):
+        raise FoveateError(f"needs the extra `{extra}`: pip install '.[{extra}]' in Foveate's folder")

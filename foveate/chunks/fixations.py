@@ -10,7 +10,7 @@ from xxhash import xxh3_64_intdigest
 from foveate.chunks.digests import column_bytes
 from foveate.chunks.variables import Array, Shape
 
-COLUMNS = ("x", "y", "observer", "rank", "duration")
+COLUMNS = ("x", "y", "observer", "condition", "rank", "duration")
 
 
 def on_image(x: Array, y: Array, height: int | Array, width: int | Array) -> Array:

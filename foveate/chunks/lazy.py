@@ -22,7 +22,7 @@ from foveate.chunks.regions import Region
 from foveate.chunks.source import Source, derived_variables, fixation_columns
 from foveate.chunks.steps import Schedule, Step, bind, stored_scope
 from foveate.chunks.store import Store
-from foveate.chunks.variables import Array, Kind, Shape, Variable
+from foveate.chunks.variables import FACTS, Array, Kind, Shape, Variable
 from foveate.errors import FoveateError, located
 
 _DIMS: dict[Kind, tuple[str, ...]] = {
@@ -143,7 +143,7 @@ def _variables(dataset: xr.Dataset) -> dict[str, Variable]:
     return {
         str(name): Variable(str(name), kind)
         for name, array in dataset.data_vars.items()
-        if (kind := kinds.get(frozenset(map(str, array.dims))))
+        if name not in FACTS and (kind := kinds.get(frozenset(map(str, array.dims))))
     }
 
 
@@ -176,6 +176,7 @@ def _delayed_source(dataset: xr.Dataset, step: Step, heights: Array, widths: Arr
                 raise FoveateError(f"the dataset lacks {needed!r}, which links fixations to their items")
         columns += ["fixation_item", "item_index", "fixation_x", "fixation_y"]
     columns += [f"{name}_{suffix}" for name in step.sources for suffix in ("digest", "native")]
+    columns += step.sources.intersection(FACTS)
     arrays = {"height": heights, "width": widths, "item": np.arange(len(heights))}
     arrays |= {name: dataset[name].data for name in (*columns, "height", "width", "item") if name in dataset}
     return dask.delayed(_source, pure=False)(arrays, (dataset.sizes["y"], dataset.sizes["x"]))

@@ -8,16 +8,15 @@ from functools import cached_property, update_wrapper
 from importlib import import_module
 from math import ceil
 from pathlib import Path
-from types import GenericAlias
 from typing import Any, Generic, ParamSpec, TypeVar, get_type_hints
 
 import numpy as np
-from pydantic import ConfigDict, TypeAdapter, ValidationError
 from xxhash import xxh3_64_hexdigest
 
-from foveate.chunks.fixations import on_image
-from foveate.chunks.variables import KNOWN, Shape, Variable, read_only, size_text
-from foveate.errors import FoveateError, located, unknown
+from foveate.chunks.fixations import COLUMNS, on_image
+from foveate.chunks.parameters import checker
+from foveate.chunks.variables import FACTS, KNOWN, Shape, Variable, read_only, size_text
+from foveate.errors import FoveateError, located, require_extra, unknown
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -39,6 +38,7 @@ class Operator(Generic[P, R]):
         version: int,
         suite: str | None,
         halo: Halo,
+        extra: str | None = None,
     ) -> None:
         update_wrapper(self, function)
         self.function = function
@@ -46,6 +46,7 @@ class Operator(Generic[P, R]):
         self.version = version
         self.suite = suite
         self.halo = halo
+        self.extra = extra
         self.builtin = function.__module__.startswith("foveate.")
         # Set for operators of a user's file: how a worker gets the same operator, and that file's digest.
         self.recipe: tuple[Callable[..., Any], tuple[Any, ...]] | None = None
@@ -85,7 +86,7 @@ class Operator(Generic[P, R]):
             local = all(variable.kind in ("image", "map", "any") for variable in self.inputs.values())
             if (
                 not local
-                or {"others", "observer"} & self.inputs.keys()
+                or {"others", *COLUMNS} & self.inputs.keys()
                 or not all(v.is_raster for v in self.outputs)
             ):
                 raise FoveateError("only an operator from images and maps to images and maps can have a halo")
@@ -100,6 +101,11 @@ class Operator(Generic[P, R]):
     def is_filter(self) -> bool:
         """Whether it turns any picture into a new version of that picture."""
         return [variable.name for variable in self.outputs] == ["picture"]
+
+    @property
+    def optional_maps(self) -> list[str]:
+        """The inputs that a user may choose to leave out."""
+        return sorted(self.optional - {*COLUMNS, *FACTS})
 
     @property
     def summary(self) -> str:
@@ -118,16 +124,13 @@ class Operator(Generic[P, R]):
         """Every parameter's value, converted to its declared type and within its bounds."""
         for name in given.keys() - self.parameters.keys():
             raise unknown("parameter", name, self.parameters)
+        if self.extra:
+            require_extra(self.extra)
         checked = {}
         for name, parameter in self.parameters.items():
-            value = given.get(name, parameter.default)
-            if value is parameter.empty:
+            if (value := given.get(name, parameter.default)) is parameter.empty:
                 raise FoveateError(f"the parameter {name!r} needs a value")
-            value = value.item() if isinstance(value, np.generic) else value
-            try:
-                (checked[name],) = self._validators[name].validate_python((value,))
-            except ValidationError as error:
-                raise FoveateError(f"{name}={value!r}: {error.errors()[0]['msg'].lower()}") from None
+            checked[name] = self._checkers[name](value)
         return checked
 
     def parameter_type(self, name: str) -> Any:
@@ -136,13 +139,8 @@ class Operator(Generic[P, R]):
         return self.hints.get(name, type(default) if isinstance(default, int | float | str) else Any)
 
     @cached_property
-    def _validators(self) -> dict[str, TypeAdapter[Any]]:
-        # Inside a tuple, the settings also apply to types that carry their own, such as dataclasses.
-        config = ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True)
-        types: dict[str, Any] = {
-            name: GenericAlias(tuple, (self.parameter_type(name),)) for name in self.parameters
-        }
-        return {name: TypeAdapter(kind, config=config) for name, kind in types.items()}
+    def _checkers(self) -> dict[str, Callable[[Any], Any]]:
+        return {name: checker(name, self.parameter_type(name)) for name in self.parameters}
 
     def compute(self, inputs: Mapping[str, Any], parameters: Mapping[str, Any]) -> dict[str, Any]:
         """Check the inputs, since numba checks no bounds, then return each output by name."""
@@ -181,7 +179,7 @@ class Operator(Generic[P, R]):
         return read_only(array) if self.builtin else array.copy()
 
     def _drop_off_image(self, checked: dict[str, Any], shape: Shape | None) -> None:
-        columns = [name for name in checked if self.inputs[name].kind == "fixation" or name == "observer"]
+        columns = [name for name in checked if name in COLUMNS]
         if len({len(checked[name]) for name in columns}) > 1:
             lengths = ", ".join(f"{name} has {len(checked[name])}" for name in columns)
             raise FoveateError(f"the fixations' columns differ in length: {lengths}")
@@ -252,6 +250,7 @@ def operator(
     version: int = 1,
     suite: str | None = None,
     halo: Halo = None,
+    extra: str | None = None,
 ) -> Callable[[Callable[P, R]], Operator[P, R]]:
     """Declare a function of one item as an operator.
 
@@ -269,6 +268,8 @@ def operator(
     halo
         For a local operator: how many pixels away an input can still affect an output, as a number or as a
         function of some of the parameters. Large items are then computed a region at a time.
+    extra
+        The extra of Foveate that it needs, so that its absence is reported before any work starts.
 
     Examples
     --------
@@ -279,7 +280,7 @@ def operator(
     array([[9., 9.]], dtype=float32)
     """
     outputs = [output] if isinstance(output, str | Variable) else output
-    return lambda function: Operator(function, outputs, version, suite, halo)
+    return lambda function: Operator(function, outputs, version, suite, halo, extra)
 
 
 def operators_in(namespace: Mapping[str, Any]) -> dict[str, AnyOperator]:

@@ -8,12 +8,16 @@ from itertools import islice
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
+from foveate.chunks.variables import Array
 from foveate.console import progress_bar
 from foveate.errors import FoveateError
 
 Shared = TypeVar("Shared")
 Task = TypeVar("Task", bound=Sized)
 Result = TypeVar("Result")
+
+# Long enough to hide the scheduler's cost, short enough that little is lost when a run is interrupted.
+_TASK_SECONDS = 0.5
 
 
 class WorkerLostError(FoveateError):
@@ -135,3 +139,22 @@ class Runner:
                 continue
             running -= 1
             yield finished
+
+
+class Pace:
+    """Cuts items into tasks of about half a second, by the time that earlier tasks took."""
+
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+        self._items_a_task = 1.0
+
+    def blocks(self, items: Array) -> Iterator[Array]:
+        start = 0
+        while start < len(items):
+            # Blocks shrink near the end, so that the workers finish together.
+            count = max(1, int(min(self._items_a_task, (len(items) - start) / (2 * self._runner.slots))))
+            yield items[start : start + count]
+            start += count
+
+    def record(self, count: int, seconds: float) -> None:
+        self._items_a_task = min(4 * self._items_a_task, count * _TASK_SECONDS / seconds)

@@ -1,20 +1,17 @@
 """Mapping steps that give scores over many items, where one bad item stops no other."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from time import perf_counter
 
 import numpy as np
 
-from foveate.chunks.runner import Runner
+from foveate.chunks.runner import Pace, Runner
 from foveate.chunks.source import Source
 from foveate.chunks.steps import Schedule, Step
 from foveate.chunks.variables import Array
 from foveate.errors import FoveateError
-
-# Long enough to hide the scheduler's cost, short enough that little is lost when a run is interrupted.
-_TASK_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -68,19 +65,10 @@ def score_missing(
     """Fill in what `scored` lacks. `record` sees each block's items and results as they arrive."""
     missing = ~scored.done
     items = np.flatnonzero(missing.any(axis=1))
-    items_a_task = 1.0
-
-    def blocks() -> Iterator[Block]:
-        start = 0
-        while start < len(items):
-            # Blocks shrink near the end, so that the workers finish together.
-            count = max(1, int(min(items_a_task, (len(items) - start) / (2 * runner.slots))))
-            yield Block(chosen := items[start : start + count], missing[chosen])
-            start += count
+    pace = Pace(runner)
 
     def receive(block: Block, part: Scored) -> None:
-        nonlocal items_a_task
-        items_a_task = min(4 * items_a_task, len(block) * _TASK_SECONDS / part.elapsed)
+        pace.record(len(block), part.elapsed)
         scored.merge(block.items, part)
         record(block.items, part)
 
@@ -95,7 +83,7 @@ def score_missing(
     runner.map(
         _score_block,
         (source, steps),
-        blocks(),
+        (Block(chosen, missing[chosen]) for chosen in pace.blocks(items)),
         receive,
         label=label,
         total=len(items),

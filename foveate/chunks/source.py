@@ -13,7 +13,7 @@ from foveate.chunks.group import damaged
 from foveate.chunks.regions import Region
 from foveate.chunks.shards import Raster, ShardReader, restore
 from foveate.chunks.store import Store
-from foveate.chunks.variables import KNOWN, Array, Shape, Variable
+from foveate.chunks.variables import FACTS, KNOWN, Array, Shape, Variable
 from foveate.errors import FoveateError
 
 Getter = Callable[[str], Any]
@@ -21,7 +21,7 @@ Getter = Callable[[str], Any]
 
 def derived_variables(has: Callable[[str], bool]) -> dict[str, Variable]:
     """What operators can read besides images, maps and scores, given which arrays exist."""
-    names = ["shape", *(name for name in COLUMNS if has(f"fixation_{name}"))]
+    names = ["shape", *(name for name in COLUMNS if has(f"fixation_{name}")), *filter(has, FACTS)]
     return {name: KNOWN[name] for name in ([*names, "others"] if "x" in names else names)}
 
 
@@ -50,6 +50,7 @@ class Source:
         stored = {name: store.variables[name] for name in sorted(variables) if name in store.variables}
         rasters = {name: store.raster(name) for name, variable in stored.items() if variable.is_raster}
         per_item = [f"{name}{suffix}" for name in stored for suffix in ("", "_digest", "_native")]
+        per_item += [name for name in FACTS if name in variables]
         columns = {
             name: store.column(name)[positions] for name in per_item if name in store and name not in rasters
         }
@@ -89,6 +90,8 @@ class Source:
                 return self._pool.without(item, self.shape(item))
             if self.fixations and name in COLUMNS:
                 return self.fixations.get(name, item)
+            if name in FACTS:
+                return self.columns[name][item]
             digests = self.columns.get(f"{name}_digest")
             if digests is not None and not digests[item]:
                 raise FoveateError(f"this item has no {name!r}")
@@ -123,7 +126,7 @@ class Source:
             return own ^ shapes ^ np.uint64(self._pool.digest)
         if self.fixations and name in COLUMNS:
             return self.fixations.digests(name)
-        return self.columns[f"{name}_digest"]
+        return self.columns[name].view(np.uint64) if name in FACTS else self.columns[f"{name}_digest"]
 
     def checksum(self) -> str:
         """Changes whenever any item's digest of any variable would, and takes far less time."""

@@ -16,7 +16,7 @@ from foveate.chunks.fixations import COLUMNS
 from foveate.chunks.operator import AnyOperator
 from foveate.chunks.regions import Region
 from foveate.chunks.source import Getter, Source
-from foveate.chunks.variables import PICTURES, Shape, Variable
+from foveate.chunks.variables import FACTS, PICTURES, Shape, Variable
 from foveate.errors import FoveateError, located, reason, unknown
 
 _REMEMBERED_PIXELS = 2**24
@@ -107,6 +107,11 @@ class Step:
         ]
 
     @property
+    def settings(self) -> dict[str, Any]:
+        """The parameters, as they are shown."""
+        return {name: "default" if value is None else value for name, value in self.parameters.items()}
+
+    @property
     def provenance(self) -> dict[str, Any]:
         return {
             "operator": self.operator.name,
@@ -127,9 +132,12 @@ def _pickled_digest(parameter: Any) -> str:
 
 
 def _content(parameter: Any) -> Any:
-    """A file counts by what is in it."""
+    """A file counts by what is in it, and a folder by the sizes and times of the files directly in it."""
     if isinstance(parameter, Path) and parameter.is_file():
         return xxh3_64_hexdigest(parameter.read_bytes())
+    if isinstance(parameter, Path) and parameter.is_dir():
+        files = {file.name: file.stat() for file in sorted(parameter.iterdir()) if file.is_file()}
+        return [str(parameter), *((name, each.st_size, each.st_mtime_ns) for name, each in files.items())]
     return parameter
 
 
@@ -148,7 +156,7 @@ def bind(operator: AnyOperator, settings: Mapping[str, Any], scope: Scope) -> tu
         renamed = settings.pop("output", None)
         names = {name: settings.pop(name, None) or _default_input(name, scope) for name in operator.inputs}
         inputs = {
-            name: _find(operator.inputs[name], str(source), scope)
+            name: find_input(operator.inputs[name], str(source), scope)
             for name, source in names.items()
             if source in scope or source not in (name, "none") or name not in operator.optional
         }
@@ -169,12 +177,14 @@ def _default_input(name: str, scope: Scope) -> str:
     return made[-1] if made else next((name for name in PICTURES if name in scope), PICTURES[-1])
 
 
-def _find(wanted: Variable, name: str, scope: Scope) -> Value:
+def find_input(wanted: Variable, name: str, scope: Scope) -> Value:
     if name not in scope:
         if name in ("x", "y", "others"):
             raise FoveateError("needs fixations; `foveate add STORE fixations TABLE` adds them")
+        if name in COLUMNS:
+            raise FoveateError(f"needs the {name} of each fixation, and these fixations have none")
         if name == wanted.name:
-            held = ", ".join(name for name in scope if name not in (*COLUMNS, "shape", "others"))
+            held = ", ".join(name for name in scope if name not in (*COLUMNS, *FACTS, "shape", "others"))
             raise FoveateError(f"needs the variable {name!r}, which nothing has made yet (there is: {held})")
         raise unknown("variable", name, scope)
     found = scope[name].variable.kind

@@ -1,4 +1,4 @@
-"""Appending fixations. The unit is a trial: one observer on one item."""
+"""Appending fixations. The unit is a trial: one observer on one item, under one condition."""
 
 from collections.abc import Callable, Mapping
 
@@ -24,9 +24,9 @@ def merge_trials(
     for name in stored | dict(given):
         dtype = (stored | dict(given))[name].dtype
         parts = (side.get(name, blanks(n, dtype)) for side, n in zip((stored, given), counts, strict=True))
-        rows[name] = np.concatenate([part.astype(object) if name == "observer" else part for part in parts])
+        rows[name] = np.concatenate([part.astype(object) if dtype.kind in "OU" else part for part in parts])
     table = pd.DataFrame(rows)
-    keys = ["item", "observer"] if "observer" in stored and "observer" in given else ["item"]
+    keys = [name for name in ("item", "observer", "condition") if name in stored and name in given]
     trial = table.groupby(keys).ngroup().to_numpy()
     old = np.arange(len(table)) < counts[0]
     new = np.concatenate([np.zeros(counts[0], bool), on_image])
@@ -40,7 +40,7 @@ def merge_trials(
 
     before, after = contents(old), contents(new)
     for row in np.flatnonzero(old & ((after != 0) & (after != before))[trial])[:1]:
-        who = f" by {rows['observer'][row]!r}" if len(keys) > 1 else ""
+        who = f" by {rows['observer'][row]!r}" if "observer" in keys else ""
         refuse_change(f"the viewing of item {store.names[rows['item'][row]]!r}{who}")
     kept = new | (old & (after[trial] == 0))
     dropped = np.sum(~old & ~new & ((before == 0) & (after != 0))[trial])

@@ -40,6 +40,11 @@ class Variable:
             raise unknown("kind of variable", self.kind, get_args(Kind))
 
     @property
+    def has_unknowns(self) -> bool:
+        """Depth and disparity, under names such as `left_disparity` too, are NaN where they are unknown."""
+        return self.kind == "map" and not {"depth", "disparity"}.isdisjoint(self.name.split("_"))
+
+    @property
     def is_raster(self) -> bool:
         return self.kind in ("image", "map")
 
@@ -70,8 +75,10 @@ class Variable:
         if array.size == 0 or not (array.ndim == 2 or (self.kind == "image" and array.shape[2:] == (3,))):
             wanted = "(y, x) or (y, x, 3)" if self.kind == "image" else "(y, x)"
             raise FoveateError(f"{self.name} must have the shape {wanted}, not {array.shape}")
-        if array.dtype.kind == "f" and not np.isfinite(array).all():
-            place = np.unravel_index(np.argmin(np.isfinite(array)), array.shape)
+        if array.dtype.kind == "f" and not (
+            (valid := ~np.isinf(array) if self.has_unknowns else np.isfinite(array)).all()
+        ):
+            place = np.unravel_index(np.argmin(valid), array.shape)
             found = "NaN" if np.isnan(array[place]) else "infinity"
             raise FoveateError(f"{self.name} has {found} at x={place[1]}, y={place[0]}")
         return np.ascontiguousarray(array, computable(array.dtype))
@@ -125,21 +132,27 @@ KNOWN = {
         Variable("density", "map", "where people did look, as a probability per pixel"),
         Variable("baseline", "map", "the prediction that information gain is measured from"),
         Variable("others", "map", "the count of all other items' fixations at each pixel"),
+        Variable("depth", "map", "distance in metres, NaN where unknown"),
+        Variable("pixels_per_degree", "score", "the item's pixels in one degree of visual angle"),
         Variable("shape", "shape", "the item's (height, width)"),
         Variable("x", "fixation", "fixations' columns; pixel i covers [i, i + 1)"),
         Variable("y", "fixation", "fixations' rows"),
         Variable("observer", "any", "who made each fixation"),
+        Variable("condition", "any", "the viewing condition of each fixation, such as 2D or 3D"),
         Variable("rank", "fixation", "each fixation's place in its observer's scanpath, from 1"),
         Variable("duration", "fixation", "fixations' lengths in milliseconds"),
     )
 }
+
+# What importers record about each item, as columns beside its size. NaN is "not known".
+FACTS = ("pixels_per_degree",)
 
 # What `picture` stands for when no step has made one and none is named, in order of preference.
 PICTURES = ("saliency", "image")
 
 _RESERVED = re.compile(
     r"item(_index)?|height|width|split|channel|file_stamp|fixations?(_.*)?|.*_(digest|native)"
-    r"|picture|others|shape|x|y|observer|rank|duration"
+    r"|picture|others|shape|x|y|observer|condition|rank|duration|pixels_per_degree"
 )
 
 

@@ -17,10 +17,10 @@ from foveate.chunks.runner import Runner
 from foveate.chunks.shards import Raster, native_form
 from foveate.chunks.source import Source
 from foveate.chunks.store import Store
-from foveate.chunks.variables import Array, Variable, blanks, check_name
+from foveate.chunks.variables import FACTS, Array, Variable, blanks, check_name
 from foveate.errors import FoveateError
 
-_COORDINATES = ("item_index", "height", "width", "split", "file_stamp")
+_COORDINATES = ("item_index", "height", "width", "split", "file_stamp", *FACTS)
 
 
 @dataclass(frozen=True)
@@ -93,6 +93,14 @@ class Writer:
         for position in np.flatnonzero((earlier != "") & (splits != "") & (earlier != splits))[:1]:
             self.refuse_change(f"the split of {self._name(position)}")
         self.changes.write("split", np.where(splits != "", splits, earlier), ["item"])
+
+    def write_fact(self, name: str, values: Array) -> None:
+        """Record a measure for the items where it is not NaN. Within a tenth, an earlier one stands."""
+        earlier = self.kept(name, np.float64)
+        differs = np.abs(earlier - values) > 0.1 * np.abs(values)
+        for position in np.flatnonzero(differs)[:1]:
+            self.refuse_change(f"the {name} of {self._name(position)}")
+        self.changes.write(name, np.where(differs | np.isnan(earlier), values, earlier), ["item"])
 
     def write_fixations(self, item: Array, columns: Mapping[str, Array]) -> tuple[int, int]:
         """Store the fixations that fall on their images. Returns how many of these are kept and dropped."""

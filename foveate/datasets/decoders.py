@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from threading import Lock
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,9 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 # Past this many pixels, TIFF and PNG decode into a temporary file, which the system can page out.
 HUGE = 2**26
+
+# NumPy reads a header with `ast`, which Python 3.11 cannot run on two threads at once.
+_PARSING = Lock()
 
 _PILLOW_FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "PPM")
 
@@ -56,7 +60,8 @@ def _on_disk(shape: tuple[int, ...], dtype: Any) -> Array:
 
 
 def _open_npy(path: Path) -> Opened:
-    array: Array = np.lib.format.open_memmap(path, mode="r")
+    with _PARSING:
+        array: Array = np.lib.format.open_memmap(path, mode="r")
     while array.ndim > 2 and array.shape[0] == 1:  # a network's batch and channel
         array = array[0]
     if array.ndim not in (2, 3) or array.dtype.kind not in "biuf":

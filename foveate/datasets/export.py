@@ -97,6 +97,8 @@ def _npy(pixels: Array) -> bytes:
 
 def _png(pixels: Array) -> bytes:
     if pixels.dtype not in (np.uint8, np.uint16):
-        above = pixels.astype(np.float64) - pixels.min()
-        pixels = np.rint(above / (above.max() or 1) * 65535).astype(np.uint16)
+        known = ~np.isnan(pixels)
+        above = np.where(known, pixels.astype(np.float64) - np.fmin.reduce(pixels, axis=None), 0)
+        lowest = int(not known.all())  # 0 is then kept for unknown
+        pixels = (known * np.rint(lowest + above / (above.max() or 1) * (65535 - lowest))).astype(np.uint16)
     return cv2.imencode(".png", pixels[..., ::-1] if pixels.ndim == 3 else pixels)[1].tobytes()

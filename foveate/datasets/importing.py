@@ -83,6 +83,9 @@ def write_listing(listing: Listing, writer: Writer, runner: Runner) -> None:
 
     if listing.splits:
         writer.write_splits(np.array([listing.splits.get(name, "") for name in places], object))
+    if listing.pixels_per_degree:
+        listed = np.isin(np.arange(len(places)), positions)
+        writer.write_fact("pixels_per_degree", np.where(listed, listing.pixels_per_degree, np.nan))
     if listing.fixations:
         columns = dict(listing.fixations)
         writer.write_fixations(positions[columns.pop("item")], columns)

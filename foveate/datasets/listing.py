@@ -18,3 +18,4 @@ class Listing:
     splits: Mapping[str, str] | None = None
     fixations: Mapping[str, Array] | None = None
     credit: str = ""
+    pixels_per_degree: float | None = None

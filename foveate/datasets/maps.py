@@ -1,6 +1,6 @@
 """A folder with one map per item, such as another model's predictions."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -12,6 +12,7 @@ from foveate.chunks.runner import Runner
 from foveate.chunks.store import Store
 from foveate.chunks.variables import Array, Variable, check_name, size_text
 from foveate.chunks.writing import Output, updating
+from foveate.datasets.depth import Coding
 from foveate.datasets.files import MAP_SUFFIXES, find_files
 from foveate.datasets.images import common_dtype, read_headers, read_pixels
 from foveate.datasets.names import ItemNames
@@ -27,6 +28,8 @@ def add_maps(
     folder: str | PathLike[str],
     *,
     log_density: bool = False,
+    scale: float | None = None,
+    offset: float = 0.0,
     append: bool = False,
     overwrite: bool = False,
     runner: Runner | None = None,
@@ -37,10 +40,17 @@ def add_maps(
     ----------
     log_density
         The files hold natural logarithms of a density. They are stored as that density.
+    scale, offset
+        For depth and disparity: metres, or pixels, are the files' values times `scale` plus `offset`.
     append
         Keep the maps of the other items.
     """
     check_name(variable)
+    measured = Variable(variable).has_unknowns
+    if (scale is not None or offset) and not measured:
+        raise FoveateError(f"--scale and --offset are for depth and disparity, not for {variable!r}")
+    if log_density and measured:
+        raise FoveateError(f"--log-density does not apply to {variable}")
     opened, runner = Store.open(store), runner or Runner()
     with updating(opened, overwrite, append) as writer:
         writer.claim(variable)
@@ -51,7 +61,10 @@ def add_maps(
             if header[:2] != size:
                 raise FoveateError(f"{path}: the map is {size_text(header[:2])}, its image {size_text(size)}")
         stored = Variable(variable, dtype="float64" if log_density else common_dtype(headers))
-        produce = partial(_decode, stored, paths, log_density)
+        convert: Callable[[Array], Array] = _density if log_density else np.asarray
+        if measured:
+            stored, convert = Variable(variable), Coding(variable, scale, offset).decode
+        produce = partial(_decode, stored, paths, convert)
         writer.write_variables([Output(stored)], np.array(sorted(paths)), produce, runner, "add")
     return len(paths)
 
@@ -66,7 +79,7 @@ def _by_position(files: Mapping[str, Path], items: ItemNames) -> dict[int, Path]
 
 
 def _decode(
-    variable: Variable, paths: Mapping[int, Path], log_density: bool, positions: Array
+    variable: Variable, paths: Mapping[int, Path], convert: Callable[[Array], Array], positions: Array
 ) -> Iterator[dict[str, Array]]:
     for position in positions.tolist():
         pixels, _ = read_pixels(paths[position])
@@ -77,7 +90,7 @@ def _decode(
                 ):
                     raise FoveateError("is in colour; a map must be grey values, not a colour-coded picture")
                 pixels = pixels[..., 1]
-            plane = variable.check(_density(pixels) if log_density else pixels)
+            plane = variable.check(convert(pixels))
         yield {variable.name: plane}
 
 

@@ -17,14 +17,28 @@ def _loose(name: str) -> str:
 
 
 class ItemNames:
-    """Finds the item that a name means: exactly if it can, and otherwise loosely if only one fits."""
+    """Finds the item that a name means: exactly if it can, and otherwise loosely if only one fits.
 
-    def __init__(self, names: Sequence[str]) -> None:
+    With `skip_unknown`, a name that fits none has the position -1, and is noted in `skipped`.
+    """
+
+    def __init__(self, names: Sequence[str], skip_unknown: bool = False) -> None:
+        self.skipped: dict[str, None] = {}
+        self._skip_unknown = skip_unknown
         self._names = names
         self._exact = {name: position for position, name in enumerate(names)}
         self._indexes: dict[Callable[[str], str], dict[str, list[int]]] = {}
 
-    def position(self, written: str) -> int:
+    def position(self, written: str, *other_spellings: str) -> int:
+        for spelling in (written, *other_spellings):
+            if (found := self._find(spelling)) is not None:
+                return found
+        if not self._skip_unknown:
+            raise unknown("item", written, self._names[:100_000])
+        self.skipped[written] = None
+        return -1
+
+    def _find(self, written: str) -> int | None:
         if written in self._exact:
             return self._exact[written]
         path = unicodedata.normalize("NFC", written).replace("\\", "/")
@@ -46,7 +60,7 @@ class ItemNames:
         for spelling in spellings if depth == 1 else []:
             if fits := self._index(_bare).get(_bare(spelling)):
                 return self._only(written, fits)
-        raise unknown("item", written, self._names[:100_000])
+        return None
 
     def _index(self, key: Callable[[str], str]) -> dict[str, list[int]]:
         if key not in self._indexes:

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.io import loadmat
 
 from foveate.chunks.variables import Array
 from foveate.datasets.files import IMAGE_SUFFIXES, find_files
 from foveate.datasets.listing import Listing
+from foveate.datasets.matlab import cells, field, read_mat
 from foveate.datasets.names import ItemNames
 from foveate.errors import FoveateError, located, reason
 
@@ -30,21 +30,16 @@ def list_osie(source: Path) -> Listing:
             raise FoveateError("holds no trials")
     fixations = {name: np.concatenate([trial[name] for trial in trials]) for name in trials[0]}
     if images.keys() == _OSIE_SPLITS.keys():
-        return Listing(images, _OSIE_SPLITS, fixations, _CREDIT)
+        return Listing(images, _OSIE_SPLITS, fixations, _CREDIT, pixels_per_degree=24)
     return Listing(images, fixations=fixations)
 
 
 def _trials(table: Path, items: ItemNames) -> Iterator[dict[str, Array]]:
-    try:
-        entries = loadmat(table, simplify_cells=True, variable_names=["fixations"])["fixations"]
-    except Exception as error:  # scipy raises many types for a broken file
-        raise FoveateError(
-            f"not a MATLAB file (v7 or older) with `fixations` in it ({reason(error)})"
-        ) from None
-    for number, entry in enumerate(_cells(entries), 1):
+    entries = read_mat(table, "fixations")
+    for number, entry in enumerate(cells(entries), 1):
         with located(f"entry {number}"):
-            item = items.position(str(_field(entry, "img")))
-            for observer, trial in enumerate(_cells(_field(entry, "subjects")), 1):
+            item = items.position(str(field(entry, "img")))
+            for observer, trial in enumerate(cells(field(entry, "subjects")), 1):
                 if np.size(trial):
                     with located(f"subject {observer}"):
                         yield _columns(trial, item, observer)
@@ -52,8 +47,8 @@ def _trials(table: Path, items: ItemNames) -> Iterator[dict[str, Array]]:
 
 def _columns(trial: Any, item: int, observer: int) -> dict[str, Array]:
     try:
-        x, y = (np.asarray(_field(trial, name), np.float64).reshape(-1) for name in ("fix_x", "fix_y"))
-        duration = np.asarray(_field(trial, "fix_duration", np.full(len(x), np.nan)), np.float64).reshape(-1)
+        x, y = (np.asarray(field(trial, name), np.float64).reshape(-1) for name in ("fix_x", "fix_y"))
+        duration = np.asarray(field(trial, "fix_duration", np.full(len(x), np.nan)), np.float64).reshape(-1)
     except (TypeError, ValueError) as error:
         raise FoveateError(reason(error)) from None
     if not len(x) == len(y) == len(duration):
@@ -66,15 +61,3 @@ def _columns(trial: Any, item: int, observer: int) -> dict[str, Array]:
         "rank": np.arange(1, len(x) + 1, dtype=np.int32),
         "duration": duration,
     }
-
-
-def _cells(value: Any) -> list[Any]:
-    """A cell array as a list. One of a single cell loads as that cell."""
-    return list(np.ravel(np.array(value, object))) if isinstance(value, list | np.ndarray) else [value]
-
-
-def _field(struct: Any, name: str, default: Any = None) -> Any:
-    value = struct.get(name, default) if isinstance(struct, dict) else getattr(struct, name, default)
-    if value is None:
-        raise FoveateError(f"has no field {name!r}")
-    return value

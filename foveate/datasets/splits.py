@@ -25,13 +25,16 @@ def add_splits(
 ) -> int:
     """Add a table that gives items a split each. Returns how many items it names."""
     opened = Store.open(store)
-    rows = Table.read(Path(table), _USUAL, ("item", "split"), {"item": item_column, "split": split_column})
+    chosen, items = {"item": item_column, "split": split_column}, ItemNames(opened.names)
     splits = np.full(len(opened), "", object)
-    for row, position in enumerate(rows.positions("item", ItemNames(opened.names))):
-        split = rows.cells["split"][row].lower()
-        if splits[position] not in ("", split):
-            raise rows.error("split", row, f"{opened.names[position]!r} is already in {splits[position]!r}")
-        splits[position] = split
+    for rows in Table.read(Path(table), _USUAL, ("item", "split"), chosen):
+        for row, position in enumerate(rows.positions("item", items)):
+            split = rows.cells["split"][row].lower()
+            if splits[position] not in ("", split):
+                raise rows.error(
+                    "split", row, f"{opened.names[position]!r} is already in {splits[position]!r}"
+                )
+            splits[position] = split
     with updating(opened, overwrite, append) as writer:
         writer.write_splits(splits)
     return int(np.count_nonzero(splits))

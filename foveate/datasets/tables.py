@@ -5,7 +5,7 @@ import io
 import re
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice, product
 from pathlib import Path
 from typing import Literal
@@ -14,8 +14,9 @@ import numpy as np
 import pandas as pd
 
 from foveate.chunks.variables import Array
-from foveate.datasets.files import read_text
+from foveate.datasets.files import read_text, stem
 from foveate.datasets.names import ItemNames
+from foveate.datasets.workbooks import is_workbook, read_sheets
 from foveate.errors import FoveateError, located, some, unknown
 
 Decimal = Literal["point", "comma"]
@@ -25,6 +26,8 @@ ITEM_COLUMNS = (
     *("stimulus_id", "file_name", "file", "picture", "media_name", "name"),
 )
 
+PIXEL_UNITS = ("", "px", "pix", "pixel", "pixels", "dacs px", "dacspx")
+
 _HEADER_CHARACTERS = 2**20
 _MOST_LINES_ABOVE_HEADER = 100
 _MISSING = frozenset(("", "nan", "na", "n/a", "#n/a", "null", "none", ".", "-", "\u2013", "\u2014"))
@@ -33,16 +36,22 @@ _PLAIN = re.compile(r"-?\d+(?:\.\d+)?")
 _GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:{0}\d{{3}})+"
 
 
-def _plain(heading: str) -> str:
+def plain(heading: str) -> str:
     """A heading without its case, punctuation or unit: `Fix X (px)` is `fixx`."""
     return re.sub(r"[\W_]", "", _UNIT.sub("", heading).casefold())
 
 
+def _unit(heading: str) -> str:
+    found = _UNIT.search(heading)
+    return found[1].strip().lower() if found else ""
+
+
 @dataclass(frozen=True)
 class Table:
-    """Columns of text by role, with each row's line in the file."""
+    """Columns of text by role, with each row's line in the file. `name` is the file's or the sheet's."""
 
-    path: Path
+    place: str
+    name: str
     headings: Mapping[str, str]
     cells: Mapping[str, Array]
     lines: Array
@@ -54,30 +63,52 @@ class Table:
         usual: Mapping[str, Sequence[str]],
         required: Sequence[str],
         chosen: Mapping[str, str | None],
-    ) -> "Table":
-        """Find the header, wherever it is, and read the columns that play the roles.
+    ) -> list["Table"]:
+        """The table in a text file, or one for each sheet of a workbook that has the header.
 
         `usual` gives each role's usual headings, and `chosen` any that the user named.
         """
-        text = read_text(path)
         wanted = {role: [name] if (name := chosen.get(role)) else usual[role] for role in usual}
         needed = [role for role in usual if role in required or chosen.get(role)]
-        with located(path):
-            separator, header_line, header = _find_header(text, wanted, needed)
-            places = _places(header, wanted, required)
-            lines, columns = _read_rows(text, separator, header_line, header, list(places.values()))
-            if not lines:
-                raise FoveateError("has no rows under its header")
-        cells = {role: np.array(column, object) for role, column in zip(places, columns, strict=True)}
-        return cls(path, {role: header[at] for role, at in places.items()}, cells, np.array(lines))
+        sheets = read_sheets(path) if is_workbook(path) else {"": read_text(path)}
+        tables, refusals = [], []
+        for sheet, text in sheets.items():
+            place = f"{path}, sheet {sheet!r}" if sheet else str(path)
+            try:
+                with located(place):
+                    separator, header_line, header = _find_header(text, wanted, needed)
+            except FoveateError as error:
+                refusals.append(error)  # other sheets may hold notes
+                continue
+            with located(place):
+                places = _places(header, wanted, required)
+                lines, columns = _read_rows(text, separator, header_line, header, list(places.values()))
+                if not lines:
+                    raise FoveateError("has no rows under its header")
+            cells = {role: np.array(column, object) for role, column in zip(places, columns, strict=True)}
+            headings = {role: header[at] for role, at in places.items()}
+            tables.append(cls(place, sheet, headings, cells, np.array(lines)))
+        if not tables:
+            raise refusals[0]
+        return tables if len(tables) > 1 else [replace(tables[0], name=stem(path))]
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def where(self, rows: Array) -> "Table":
+        return replace(
+            self, cells={role: cells[rows] for role, cells in self.cells.items()}, lines=self.lines[rows]
+        )
 
     def error(self, role: str, row: int, cause: str) -> FoveateError:
-        return FoveateError(f"{self.path}, line {self.lines[row]}, column {self.headings[role]!r}: {cause}")
+        return FoveateError(f"{self.place}, line {self.lines[row]}, column {self.headings[role]!r}: {cause}")
+
+    def is_headed(self, role: str, heading: str) -> bool:
+        return plain(self.headings[role]) == plain(heading)
 
     def unit(self, role: str) -> str:
         """The unit in a heading such as `Duration (s)`."""
-        found = _UNIT.search(self.headings[role])
-        return found[1].strip().lower() if found else ""
+        return _unit(self.headings[role])
 
     def positions(self, role: str, items: ItemNames) -> Array:
         """The item that each row names."""
@@ -149,7 +180,7 @@ def _find_header(
     text: str, wanted: Mapping[str, Sequence[str]], needed: Sequence[str]
 ) -> tuple[str, int, list[str]]:
     """The first line that, under some separator, has a heading for each needed role."""
-    plain = {role: set(map(_plain, wanted[role])) for role in needed}
+    usual = {role: set(map(plain, wanted[role])) for role in needed}
     lines = list(islice(io.StringIO(text[:_HEADER_CHARACTERS], newline=""), _MOST_LINES_ABOVE_HEADER))
     # Spaces come last: a title such as "x and y by image" has all the words too.
     attempts = [*product(enumerate(lines, 1), "\t;,|"), *product(enumerate(lines, 1), " ")]
@@ -157,7 +188,7 @@ def _find_header(
     for (number, line), separator in attempts:
         cells = csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True)
         header = [cell.strip() for cell in next(cells)]
-        lacking = [role for role in needed if plain[role].isdisjoint(map(_plain, header))]
+        lacking = [role for role in needed if usual[role].isdisjoint(map(plain, header))]
         if not lacking:
             return separator, number, header
         if len(header) > 1:
@@ -175,7 +206,7 @@ def _places(
     """Each role's column. For item and optional roles the first usual heading wins; others need one."""
     places = {}
     for role, names in wanted.items():
-        by_name = [[at for at, cell in enumerate(header) if _plain(cell) == _plain(name)] for name in names]
+        by_name = [[at for at, cell in enumerate(header) if plain(cell) == plain(name)] for name in names]
         if len(names) == 1 and names[0] in header:
             by_name = [[at for at, cell in enumerate(header) if cell == names[0]]]
         found = [columns for columns in by_name if columns]
@@ -186,6 +217,8 @@ def _places(
                 for at in columns
             }
         )
+        if len({plain(header[at]) for at in rivals}) == 1:  # one quantity, perhaps in several units
+            rivals = [at for at in rivals if _unit(header[at]) in PIXEL_UNITS] or rivals
         if len(rivals) > 1:
             listed = some([repr(header[at]) for at in rivals])
             raise FoveateError(f"{role} could be any of the columns {listed}; name one with --{role}-column")

@@ -1,0 +1,1 @@
+"""PyTorch networks and the one trainer. Torch is imported nowhere else."""

@@ -14,7 +14,7 @@ for library in ("OMP", "OPENBLAS", "MKL", "NUMBA"):
     os.environ[f"{library}_NUM_THREADS"] = "1"
 os.environ["OPENCV_FOR_THREADS_NUM"] = "1"
 
-from benchmarks import clusters, faults, saliency, scaling  # noqa: E402
+from benchmarks import clusters, faults, learning, saliency, scaling  # noqa: E402
 from benchmarks.harness import ROOT, Workspace  # noqa: E402
 
 BENCHMARKS = (
@@ -22,6 +22,8 @@ BENCHMARKS = (
     saliency.scores_in_process,
     saliency.models,
     saliency.blur,
+    learning.mixture,
+    learning.deep_saliency,
     scaling.start_up,
     scaling.interfaces,
     scaling.ten_times,

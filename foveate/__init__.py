@@ -19,28 +19,38 @@ if TYPE_CHECKING:
     from foveate.chunks.variables import Variable as Variable
     from foveate.cluster import connect as connect
     from foveate.datasets.export import export as export
-    from foveate.datasets.fixation_table import add_fixations as add_fixations
+    from foveate.datasets.gaze.adding import add_fixations as add_fixations
     from foveate.datasets.importing import import_dataset as import_dataset
     from foveate.datasets.maps import add_maps as add_maps
     from foveate.datasets.splits import add_splits as add_splits
     from foveate.errors import FoveateError as FoveateError
+    from foveate.ops.saliency.mixture import Mixture as Mixture
+    from foveate.ops.saliency.weights import mixture_weights as mixture_weights
     from foveate.report.notebook import view as view
+    from foveate.studies.gaze import study_gaze as study_gaze
+    from foveate.studies.mixture import train_mixture as train_mixture
+    from foveate.studies.saliency import train_saliency as train_saliency
 
 _HOMES = {
     "FoveateError": "errors",
+    "Mixture": "ops.saliency.mixture",
     "Variable": "chunks.variables",
-    "add_fixations": "datasets.fixation_table",
+    "add_fixations": "datasets.gaze.adding",
     "add_maps": "datasets.maps",
     "add_splits": "datasets.splits",
     "apply": "chunks.lazy",
     "connect": "cluster",
     "export": "datasets.export",
     "import_dataset": "datasets.importing",
+    "mixture_weights": "ops.saliency.weights",
     "open": "chunks.lazy",
     "operator": "chunks.operator",
     "run": "api",
     "score": "api",
+    "study_gaze": "studies.gaze",
     "sweep": "api",
+    "train_mixture": "studies.mixture",
+    "train_saliency": "studies.saliency",
     "view": "report.notebook",
 }
 

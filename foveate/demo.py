@@ -14,6 +14,7 @@ _SWEEP = """\
 title = "Demo: saliency models against simulated observers"
 store = "photographs.zarr"
 rank_by = "nss"
+ceiling = true
 
 [[steps]]
 op = ["itti", "center_bias"]

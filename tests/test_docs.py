@@ -31,6 +31,8 @@ def test_the_manual_from_import_to_sweep(sample, command, monkeypatch, capsys):
     own = re.search(r"`foveate (run mine.*?)`", (ROOT / "docs/operators.md").read_text())[1].split()
     for line in [
         *commands("docs/store.md"),
+        *commands("docs/fixations.md"),
+        *commands("docs/gaze.md"),
         *commands("docs/saliency.md"),
         *commands("docs/sweeps.md"),
         own,
@@ -39,7 +41,7 @@ def test_the_manual_from_import_to_sweep(sample, command, monkeypatch, capsys):
         status, _, messages = command(*line)
         assert status == 0, messages
     assert len(pd.read_csv("results/results.csv")) == 7 * 9
-    for page in ("README.md", "docs/store.md"):
+    for page in ("README.md", "docs/store.md", "docs/gaze.md"):
         Path("snippet.py").write_text(blocks(page, "python")[0])
         runpy.run_path("snippet.py")
         assert abs(float(capsys.readouterr().out)) < 10

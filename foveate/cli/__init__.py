@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from foveate import __version__
-from foveate.cli import clusters, operators, stores, sweeps
+from foveate.cli import clusters, operators, stores, studies, sweeps
 from foveate.console import err
 from foveate.errors import FoveateError
 
@@ -25,14 +25,16 @@ app.command(stores.import_, name="import", sort_key=1)
 app.command(stores.add, sort_key=2)
 app.command(stores.info, sort_key=3)
 app.command(operators.ops, sort_key=4)
-# These two take their options from the operator, so they parse the help flag themselves.
+# Some take their options from an operator or a study, so they parse the help flag themselves.
 app.command(operators.run, sort_key=5, help_flags=[], version_flags=[])
 app.command(operators.score, sort_key=6, help_flags=[], version_flags=[])
 app.command(stores.export, sort_key=7)
 app.command(sweeps.sweep, sort_key=8)
-app.command(sweeps.schedule, sort_key=9)
-app.command(clusters.scheduler, sort_key=10)
-app.command(clusters.worker, sort_key=11)
+app.command(studies.train, sort_key=9, help_flags=[], version_flags=[])
+app.command(studies.study, sort_key=10, help_flags=[], version_flags=[])
+app.command(sweeps.schedule, sort_key=11)
+app.command(clusters.scheduler, sort_key=12)
+app.command(clusters.worker, sort_key=13)
 
 
 def execute(arguments: Sequence[str]) -> int:

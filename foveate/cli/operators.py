@@ -2,10 +2,11 @@
 
 import inspect
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any
 
-from cyclopts import App, Group, Parameter
+from cyclopts import Group, Parameter
 
 from foveate.cli.common import (
     ClusterOption,
@@ -17,6 +18,7 @@ from foveate.cli.common import (
     print_table,
     report_failures,
 )
+from foveate.cli.derived import Token, description, option, options_of, parameter_help, parse_and_call, usage
 from foveate.console import out
 from foveate.errors import FoveateError, some
 
@@ -24,8 +26,6 @@ if TYPE_CHECKING:
     from foveate.api import Job
     from foveate.chunks.location import Location
     from foveate.chunks.operator import AnyOperator
-
-Token = Annotated[str, Parameter(allow_leading_hyphen=True, show=False)]
 
 
 def ops(name: str | None = None, /) -> None:
@@ -44,7 +44,7 @@ def ops(name: str | None = None, /) -> None:
         print_table(("operator", "what it does"), ((key, found[key].summary) for key in sorted(found)))
         return
     operator = find(name)
-    out.print(f"{operator.name}, version {operator.version}\n\n{_description(operator)}\n")
+    out.print(f"{operator.name}, version {operator.version}\n\n{description(operator.function)}\n")
     rows = [
         ("reads", key, item.meaning + " (optional)" * (key in operator.optional))
         for key, item in operator.inputs.items()
@@ -52,7 +52,7 @@ def ops(name: str | None = None, /) -> None:
     rows += [("writes", item.name, item.meaning) for item in operator.outputs]
     for key, parameter in operator.parameters.items():
         shown = key if parameter.default is parameter.empty else f"{key}={parameter.default}"
-        rows.append(("takes", shown, _parameter_help(operator, key)))
+        rows.append(("takes", shown, parameter_help(operator.function, key)))
     print_table(("", "name", "meaning"), rows)
 
 
@@ -153,74 +153,31 @@ def _settings(job: "Job") -> str:
         for name, value in job.step.inputs.items()
         if value.variable.is_raster and name != "others"
     }
-    unused = dict.fromkeys(job.step.operator.optional - job.step.inputs.keys(), "none")
-    return ", ".join(f"{name}={value}" for name, value in (read | unused | dict(job.step.parameters)).items())
+    unused = {name: "none" for name in job.step.operator.optional_maps if name not in job.step.inputs}
+    return ", ".join(f"{name}={value}" for name, value in (read | unused | job.step.settings).items())
 
 
 def _dispatch(command: Callable[..., int], action: Callable[..., int], tokens: Sequence[str]) -> int:
     """Parse the rest of the line against the action's options and the operator's own."""
-    if not tokens or tokens[0].startswith("-"):
-        out.print(inspect.getdoc(command))
-        return 0 if {"-h", "--help"} & set(tokens) else 1
+    if (status := usage(command, tokens)) is not None:
+        return status
     from foveate.ops import find
 
     operator = find(tokens[0])
 
-    def bound(*arguments: Any, **options: Any) -> int:
-        return action(operator, *arguments, **options)
-
     options = [*list(inspect.signature(action).parameters.values())[1:-1], *_options(operator)]
-    bound.__signature__ = inspect.Signature(options)  # type: ignore[attr-defined]
-    bound.__annotations__ = {option.name: option.annotation for option in options}
-    app = App(
-        name=f"foveate {command.__name__} {tokens[0]}",
-        help=_description(operator),
-        help_format="plaintext",
-        default_command=bound,
-        default_parameter=Parameter(negative=()),
-        version_flags=[],
-    )
-    return app(tokens[1:], exit_on_error=False, print_error=False, result_action="return_value") or 0
+    return parse_and_call(partial(action, operator), options, command, tokens, description(operator.function))
 
 
 def _options(operator: "AnyOperator") -> list[inspect.Parameter]:
+    from foveate.chunks.fixations import COLUMNS
+
     group = Group(f"Options of {operator.name}")
-    options = []
-
-    def add(name: str, kind: Any, default: Any, /, **details: Any) -> None:
-        annotation = Annotated[kind, Parameter(group=group, **details)]
-        options.append(
-            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
-        )
-
-    for name, parameter in operator.parameters.items():
-        kind = operator.parameter_type(name)
-        kind = get_args(kind)[0] if get_origin(kind) is Annotated else str if kind is Any else kind
-        negative = f"--no-{name.replace('_', '-')}" if parameter.default is True else ()
-        add(name, kind, parameter.default, help=_parameter_help(operator, name), negative=negative)
+    kinds = {name: operator.parameter_type(name) for name in operator.parameters}
+    options = options_of(operator.function, kinds, group)
     for at, (name, variable) in enumerate(operator.inputs.items()):
-        if variable.kind in ("image", "map", "any") and name != "others":
+        if variable.kind in ("image", "map", "any") and name not in ("others", *COLUMNS):
             flags = [f"--{name.replace('_', '-')}", *["--input"] * (at == 0 and name != "input")]
-            add(
-                name,
-                str | None,
-                None,
-                name=flags,
-                help=f"Read {name} from this variable, or from this operator.",
-            )
+            text = f"Read {name} from this variable, or from this operator."
+            options.append(option(name, str | None, None, name=flags, help=text, group=group))
     return options
-
-
-def _docstring(operator: "AnyOperator") -> Any:
-    import docstring_parser
-
-    return docstring_parser.parse(inspect.getdoc(operator.function) or "")
-
-
-def _description(operator: "AnyOperator") -> str:
-    return "\n\n".join(filter(None, (operator.summary, _docstring(operator).long_description)))
-
-
-def _parameter_help(operator: "AnyOperator", name: str) -> str:
-    described = (entry.description or "" for entry in _docstring(operator).params if entry.arg_name == name)
-    return " ".join(next(described, "").split())

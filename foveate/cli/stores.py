@@ -10,9 +10,12 @@ from cyclopts import Group, Parameter
 import foveate
 from foveate.cli.common import ClusterOption, Items, Overwrite, Split, StoreArgument, Workers, print_table
 from foveate.console import out
-from foveate.errors import FoveateError
+from foveate.errors import FoveateError, some
 
-_TABLES = Parameter(group=Group("For tables", sort_key=1))
+_MAPS = Parameter(group=Group("For maps", sort_key=1))
+_FIXATIONS = Parameter(group=Group("For fixations", sort_key=2))
+_VIEWING = Parameter(group=Group("Viewing geometry", sort_key=3))
+_TABLES = Parameter(group=Group("For tables", sort_key=4))
 Append = Annotated[bool, Parameter(help="Keep what the store has. Changed items need --overwrite as well.")]
 Column = Annotated[str | None, _TABLES]
 
@@ -51,57 +54,85 @@ def add(
     path: Path,
     /,
     *,
-    log_density: bool = False,
     append: Append = False,
     overwrite: Overwrite = False,
     cluster: ClusterOption = "threads",
     workers: Workers = None,
-    one_based: Annotated[bool, _TABLES] = False,
-    units: Annotated[Literal["pixels", "fraction"] | None, _TABLES] = None,
+    log_density: Annotated[bool, _MAPS] = False,
+    scale: Annotated[float | None, _MAPS] = None,
+    offset: Annotated[float | None, _MAPS] = None,
+    item: Annotated[str | None, _FIXATIONS] = None,
+    observer: Annotated[str | None, _FIXATIONS] = None,
+    condition: Annotated[str | None, _FIXATIONS] = None,
+    skip_unknown: Annotated[bool, _FIXATIONS] = False,
+    one_based: Annotated[bool, _FIXATIONS] = False,
+    units: Annotated[Literal["pixels", "fraction"] | None, _FIXATIONS] = None,
+    eye: Annotated[Literal["left", "right"] | None, _FIXATIONS] = None,
+    onset: Annotated[str | None, _FIXATIONS] = None,
+    screen: Annotated[str | None, _VIEWING] = None,
+    placement: Annotated[str | None, _VIEWING, Parameter(allow_leading_hyphen=True)] = None,
+    screen_width_cm: Annotated[float | None, _VIEWING] = None,
+    distance_cm: Annotated[float | None, _VIEWING] = None,
+    pixels_per_degree: Annotated[float | None, _VIEWING] = None,
     decimal: Annotated[Literal["point", "comma"] | None, _TABLES] = None,
     item_column: Column = None,
     x_column: Column = None,
     y_column: Column = None,
     observer_column: Column = None,
+    condition_column: Column = None,
     rank_column: Column = None,
     duration_column: Column = None,
     split_column: Column = None,
 ) -> None:
-    """Add a folder of maps, a table of fixations or a table of splits to a store.
+    """Add maps, fixations or splits to a store.
 
     Parameters
     ----------
     variable
-        fixations, split, or the name for the maps, such as saliency.
+        fixations, split, or the name for the maps, such as saliency or depth.
     path
-        A CSV or TSV table, or a folder with an image or .npy file per item.
+        A table, an eye tracker's file or a folder of those; or a folder with an image or .npy file per item.
     log_density
         The maps hold natural logarithms of a density.
+    scale
+        Metres of depth, or pixels of disparity, for each step of the files' values.
+    offset
+        Added after the scale.
+    item
+        The item that all fixations are on, if the file names none.
+    observer
+        Who made the fixations, if the file does not say.
+    condition
+        Their viewing condition, such as 3D.
+    skip_unknown
+        Leave out fixations on stimuli that the store lacks, such as instructions.
     one_based
         The first pixel's centre is at 1, as in MATLAB.
     units
-        fraction if x and y run from 0 to 1 across the image.
+        pixels of the image, or fraction if x and y run from 0 to 1.
+    eye
+        For EyeLink files. By default the right one, if it was recorded.
+    onset
+        For EyeLink files: leave out fixations that end before the message that starts so.
+    screen
+        WIDTHxHEIGHT in pixels, if x and y are on the screen.
+    placement
+        How images were shown: center (at their own size), fit, stretch, or LEFT,TOP,WIDTH,HEIGHT.
+    screen_width_cm
+        With the distance, it gives pixels per degree.
+    distance_cm
+        From the eyes to the screen.
+    pixels_per_degree
+        Of the screen, in place of those two.
     decimal
         The decimal mark, if the numbers leave it open.
     item_column
         The heading of the images' names, if it is not a usual one; likewise the options below.
     """
-    options = {
-        "append": append,
-        "log_density": log_density,
-        "one_based": one_based,
-        "units": units,
-        "decimal": decimal,
-        "item_column": item_column,
-        "x_column": x_column,
-        "y_column": y_column,
-        "observer_column": observer_column,
-        "rank_column": rank_column,
-        "duration_column": duration_column,
-        "split_column": split_column,
-    }
+    shared = ("store", "variable", "path", "overwrite", "cluster", "workers")
+    options = {name: value for name, value in locals().items() if name not in (*shared, "shared")}
     adder = getattr(foveate, {"fixations": "add_fixations", "split": "add_splits"}.get(variable, "add_maps"))
-    given = {name: value for name, value in options.items() if value}
+    given = {name: value for name, value in options.items() if value is not None and value is not False}
     for name in given.keys() - signature(adder).parameters.keys():
         raise FoveateError(f"--{name.replace('_', '-')} does not apply to {variable}")
     if variable == "fixations":
@@ -138,6 +169,16 @@ def info(store: StoreArgument, /) -> None:
         )
         out.print(
             f"Fixations: {fixations['shape'][0]:,} on {viewed:,} items; {dropped:,} dropped as off the image"
+        )
+    if "fixation_condition" in opened:
+        counts = Counter(opened.column("fixation_condition").tolist())
+        out.print(
+            "Conditions: " + some([f"{name or '(none)'} {count:,}" for name, count in counts.items()], 12)
+        )
+    if "pixels_per_degree" in opened:
+        known = sorted(f for f in opened.column("pixels_per_degree").tolist() if f > 0)
+        out.print(
+            "Pixels per degree: " + " to ".join(dict.fromkeys(f"{f:.3g}" for f in known[:1] + known[-1:]))
         )
     rows = []
     for name, variable in opened.variables.items():

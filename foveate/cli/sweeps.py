@@ -45,6 +45,8 @@ def _show(summary: "Summary", out: str) -> int:
     from foveate.cluster.folder import REPORT
 
     best = list(summary.means.items())[:_SHOWN]
+    if best and summary.ceiling:
+        best.insert(0, ("human ceiling", {name: summary.ceiling.get(name) for name in best[0][1]}))
     rows = ((label, *(nan if mean is None else mean for mean in means.values())) for label, means in best)
     print_table(("configuration", *(best[0][1] if best else ())), rows)
     counts = f"{summary.computed:,} results computed, {summary.reused:,} reused, {summary.failed:,} failed"

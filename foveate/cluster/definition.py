@@ -8,14 +8,11 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from foveate.chunks.parameters import Several, invalid
 from foveate.datasets.files import read_text
 from foveate.errors import FoveateError, located, unknown
 
 MAX_STEPS = 100
-
-
-def _listed(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
 
 
 class Definition(BaseModel):
@@ -27,10 +24,11 @@ class Definition(BaseModel):
         ""
     )
     title: str = "Sweep"
-    split: Annotated[list[str], BeforeValidator(_listed)] = []
-    items: Annotated[list[str], BeforeValidator(_listed)] = []
-    operators: Annotated[list[Path], BeforeValidator(_listed)] = []
+    split: Several[str] = []
+    items: Several[str] = []
+    operators: Several[Path] = []
     rank_by: str | None = None
+    ceiling: bool = False
     steps: Annotated[list[dict[str, Any]], Field(min_length=1, max_length=MAX_STEPS)]
     folder: Path = Path()
 
@@ -70,9 +68,3 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise FoveateError(f"{path}: not valid TOML: {error}") from None
     except RecursionError:
         raise FoveateError(f"{path}: its lists nest too deep") from None
-
-
-def invalid(error: ValidationError) -> FoveateError:
-    first = error.errors()[0]
-    place = " ".join(str(part + 1 if isinstance(part, int) else part) for part in first["loc"])
-    return FoveateError(f"{place}: {first['msg'].lower()}")

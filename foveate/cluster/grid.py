@@ -64,11 +64,13 @@ class Configuration:
 class Grid:
     axes: Sequence[Axis]
     configurations: Sequence[Configuration]
+    ceiling: Step | None = None
 
     @cached_property
     def scorers(self) -> list[Step]:
         """The distinct steps that give scores, in an order that keeps those with a common start together."""
-        return list({step.key: step for point in self.configurations for step in point.scorers}.values())
+        steps = [step for point in self.configurations for step in point.scorers]
+        return list({step.key: step for step in (*steps, self.ceiling) if step}.values())
 
     @property
     def scores(self) -> dict[str, Variable]:
@@ -91,6 +93,16 @@ class Grid:
         value = self.configurations[number].scores[score]
         assert value.step
         return self._scorer_numbers[value.step.key], score_names(value.step).index(value.variable.name)
+
+    @property
+    def ceiling_places(self) -> dict[str, tuple[int, int]]:
+        """The same for each score that the human ceiling gives too."""
+        if not self.ceiling:
+            return {}
+        outputs, number = self.ceiling.operator.outputs, self._scorer_numbers[self.ceiling.key]
+        return {
+            name: (number, outputs.index(score)) for name, score in self.scores.items() if score in outputs
+        }
 
     def settings(self, number: int) -> dict[str, Any]:
         chosen = self.configurations[number]
@@ -118,6 +130,27 @@ def expand(definition: Definition, scope: Scope) -> Grid:
             configurations = [after for before in configurations for after in stage.follow(before)]
     grid = Grid(axes, configurations)
     _check_use(grid)
+    with located("ceiling"):
+        return _with_ceiling(grid) if definition.ceiling else grid
+
+
+def _with_ceiling(grid: Grid) -> Grid:
+    """Observers are scored with the blur, baseline and negatives that the configurations are."""
+    scorers = [step for step in lineage(grid.scorers) if step.operator in (ops.saliency_scores, ops.ig)]
+    blurring = (ops.saliency_scores, ops.fixation_density)
+    sigmas = {step.parameters["sigma"] for step in lineage(grid.scorers) if step.operator in blurring}
+    baselines = {step.inputs["baseline"].key if "baseline" in step.inputs else None for step in scorers}
+    if len(sigmas) > 1 or len(baselines) > 1:
+        raise FoveateError("one row cannot stand for several densities or baselines; sweep those without it")
+    shuffled = any("others" in step.inputs for step in grid.scorers)
+    settings = {"sigma": next(iter(sigmas), None), "baseline": "none", "others": None if shuffled else "none"}
+    step, _ = bind(ops.human_ceiling, settings, grid.configurations[0].scope)
+    if scorers and "baseline" in scorers[0].inputs:
+        step = replace(step, inputs={**step.inputs, "baseline": scorers[0].inputs["baseline"]})
+    if not (grid := replace(grid, ceiling=step)).ceiling_places:
+        raise FoveateError(
+            f"it is for the scores {', '.join(score_names(step))}, and the sweep gives none of them"
+        )
     return grid
 
 

@@ -10,7 +10,8 @@ from cronsim import CronSim, CronSimError
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from tzlocal import get_localzone
 
-from foveate.cluster.definition import invalid, read_toml, resolved
+from foveate.chunks.parameters import invalid
+from foveate.cluster.definition import read_toml, resolved
 from foveate.errors import FoveateError, located, unknown
 
 # As in cron: a clock that goes back by more than this has been corrected, and the new time is believed.

@@ -10,6 +10,7 @@ class Summary(BaseModel):
     lower_is_better: list[str]
     items: int
     means: dict[str, dict[str, float | None]]
+    ceiling: dict[str, float] = {}
     computed: int
     reused: int
     failed: int

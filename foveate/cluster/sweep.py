@@ -55,6 +55,8 @@ class Sweep:
                 raise unknown("score to rank by", rank_by, grid.scores)
             if (count := len(positions) * len(grid.configurations) * len(grid.scores)) > MAX_VALUES:
                 raise FoveateError(f"{count:,} scores are past the limit of {MAX_VALUES:,}; divide the sweep")
+            if grid.ceiling and len(set(opened.column("fixation_observer").tolist())) < 2:
+                raise FoveateError("ceiling: needs at least two observers, and the store has one")
         sources = set().union(*(step.sources for step in grid.scorers))
         return cls(definition, opened, Source.of(opened, positions, sources), grid, rank_by)
 
@@ -100,6 +102,8 @@ class Sweep:
                     monitor.publish(state)
                     records.flush()
             records.compact()
+            # An item with one observer has no ceiling. The report counts those, and nothing has failed.
+            scored.failures[:] = [each for each in scored.failures if steps[each[1]] is not self.grid.ceiling]
         return Results(self, scored, reused)
 
 
@@ -131,12 +135,19 @@ class Results:
         return scores
 
     @property
+    def ceiling(self) -> dict[str, Array]:
+        """The observers' own scores for each item, if the sweep asked for them."""
+        places = self.sweep.grid.ceiling_places
+        return {name: self.scored.values[step][:, column] for name, (step, column) in places.items()}
+
+    @property
     def arrays(self) -> dict[str, tuple[list[str], Array]]:
         """The coordinates and the scores, each with its dimensions."""
         coordinates = {"item": self.sweep.names}
         coordinates |= {axis.name: axis.coordinate for axis in self.sweep.grid.axes}
         shape = tuple(map(len, coordinates.values()))
         arrays = {name: ([name], values) for name, values in coordinates.items()}
+        arrays |= {f"{name}_ceiling": (["item"], values) for name, values in self.ceiling.items()}
         return arrays | {
             name: (list(coordinates), values.reshape(shape)) for name, values in self.scores.items()
         }

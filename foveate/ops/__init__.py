@@ -7,10 +7,15 @@ from foveate.chunks.operator import AnyOperator, operators_in
 from foveate.chunks.plugins import load_operators
 from foveate.errors import FoveateError, unknown
 from foveate.ops.filters.gaussian import blur
+from foveate.ops.filters.shuffle import block_shuffle
+from foveate.ops.gaze.agreement import congruency, human_ceiling, map_auc
 from foveate.ops.gaze.density import fixation_counts, fixation_density
 from foveate.ops.saliency.aim import aim
+from foveate.ops.saliency.deep import deep_saliency
+from foveate.ops.saliency.features import background, foreground
 from foveate.ops.saliency.itti import itti, winner_take_all
 from foveate.ops.saliency.le_meur import le_meur
+from foveate.ops.saliency.mixture import mixture
 from foveate.ops.saliency.priors import center_bias, uniform
 from foveate.ops.saliency.scores import auc, auc_borji, auc_judd, cc, ig, kl, nss, saliency_scores, sauc, sim
 from foveate.ops.saliency.transport import emd

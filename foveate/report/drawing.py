@@ -73,7 +73,8 @@ def _shrunk(pixels: Array, size: tuple[int, int]) -> Array:
 
 
 def _stretched(pixels: Array) -> Array:
-    return (pixels - pixels.min()) / (np.ptp(pixels) or 1)
+    above = np.nan_to_num(pixels - np.fmin.reduce(pixels, axis=None))
+    return above / (above.max() or 1)
 
 
 def _uri(kind: str, data: bytes) -> str:

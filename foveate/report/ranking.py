@@ -107,6 +107,13 @@ class Ranking:
     def estimates(self) -> dict[str, Estimate]:
         return dict(zip(self.results.scores, self._estimates, strict=False))
 
+    @cached_property
+    def ceiling(self) -> dict[str, Estimate]:
+        """Over those of the ranked items that have two observers or more."""
+        scores = {name: values[self.items, None] for name, values in self.results.ceiling.items()}
+        known = {name: values[np.isfinite(values[:, 0])] for name, values in scores.items()}
+        return {name: bootstrap(values) for name, values in known.items() if len(values)}
+
     @property
     def paired(self) -> Estimate:
         return self._estimates[-1]
@@ -127,6 +134,7 @@ class Ranking:
                 }
                 for place, means in enumerate(columns)
             },
+            ceiling={name: estimate.mean[0] for name, estimate in self.ceiling.items()},
             computed=results.computed,
             reused=results.reused,
             failed=len(results.scored.failures),

@@ -41,6 +41,7 @@ def ranking(ranked: Ranking) -> Content:
             (ranked.label(place), [[a[place] for a in ranked.estimates[name]] for name in names])
             for place in places
         ],
+        "ceiling": _ceiling(ranked, names),
         "hidden": len(ranked.order) - len(places),
         "unranked": len(ranked.results.sweep.grid.distinct) - len(ranked.order),
         "used": len(ranked.items),
@@ -48,13 +49,26 @@ def ranking(ranked: Ranking) -> Content:
     }
 
 
+def _ceiling(ranked: Ranking, names: list[str]) -> Content:
+    if not (values := list(ranked.results.ceiling.values())):
+        return None
+    cells = [
+        [array[0] for array in ranked.ceiling[name]] if name in ranked.ceiling else [None] * 3
+        for name in names
+    ]
+    return {"cells": cells, "used": int(np.isfinite(values)[:, ranked.items].any(axis=0).sum())}
+
+
 def _interval_plot(ranked: Ranking) -> str:
     mean, low, high = (array[:_MOST_PLOTTED] for array in ranked.estimates[ranked.score])
-    figure = Figure((11, 0.7 + 0.24 * len(mean)))
+    figure = Figure((11, 0.7 + 0.24 * (len(mean) + bool(ranked.ceiling))))
     axes = figure.subplots()
     axes.hlines(range(len(mean)), low, high, color=COLOURS[0], linewidth=2)
     axes.plot(mean, range(len(mean)), "o", color=COLOURS[0])
     axes.set_yticks(range(len(mean)), [short(ranked.label(place)) for place in range(len(mean))])
+    if ceiling := ranked.ceiling.get(ranked.score):
+        axes.axvline(ceiling.mean[0], color=COLOURS[1], linestyle="--", label="human ceiling")
+        figure.legend(loc="outside upper right", frameon=False)
     axes.set(xlabel=ranked.score, ylim=(len(mean) - 0.4, -0.6))
     return figure_uri(figure)
 
@@ -168,9 +182,9 @@ def method(ranked: Ranking) -> Content:
     operators = {}
     for step in lineage(sweep.grid.scorers):
         operators[step.operator.name] = step.operator
-        for name, value in step.parameters.items():
+        for name, value in step.settings.items():
             used[step.operator.name][name][str(value)] = None
-        for name in step.operator.optional - {"others"}:
+        for name in sorted({*step.operator.optional_maps} - {"others"}):
             used[step.operator.name][name][step.inputs[name].origin if name in step.inputs else "none"] = None
     steps = [
         (

@@ -119,3 +119,12 @@ def test_csv_may_be_a_pipe(sample, command):
     assert os.read(reader, 13) == b"item,nss\nim0,"
     os.close(reader)
     assert pipe.is_fifo()
+
+
+def test_without_the_nets_extra_commands_say_how_to_install_it(sample, refused, monkeypatch, tmp_path):
+    monkeypatch.setattr("foveate.errors.find_spec", lambda name: None)
+    for line in (
+        ("run", "deep_saliency", sample.store),
+        ("train", "saliency", sample.store, "--out", tmp_path / "o"),
+    ):
+        assert "pip install '.[nets]'" in refused(*line)

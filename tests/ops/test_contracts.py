@@ -3,6 +3,7 @@
 import inspect
 import pickle
 import shutil
+from functools import partial
 
 import dask
 import numpy as np
@@ -13,7 +14,7 @@ from hypothesis import strategies as st
 
 import foveate
 from foveate import FoveateError, ops
-from tests.support import make_store, unpadded
+from tests.support import make_store, save_images, unpadded
 
 pytestmark = pytest.mark.parametrize("operator", ops.registry().values(), ids=list(ops.registry()))
 
@@ -22,7 +23,24 @@ pytestmark = pytest.mark.parametrize("operator", ops.registry().values(), ids=li
 def sample(tmp_path_factory):
     made = make_store(tmp_path_factory.mktemp("contracts"))
     foveate.run("fixation_density", made.store, sigma=3)
+    foveate.add_maps(made.store, "depth", save_images(made.folder / "depth", depths(made), ".npy"))
+    foveate.train_mixture(made.store, made.folder / "mixture", resamples=0, test="none")
     return made
+
+
+@pytest.fixture(autouse=True)
+def _installed(operator):
+    if operator.extra:
+        pytest.importorskip("timm")
+
+
+def depths(sample):
+    return {name: np.where(plane < 0.1, np.nan, 1 + plane) for name, plane in sample.maps.items()}
+
+
+def needed(operator, sample):
+    """The parameters that have no default."""
+    return {"mixture": {"model": sample.folder / "mixture" / "mixture.json"}}.get(operator.name, {})
 
 
 def inputs_of(operator, sample, name):
@@ -39,6 +57,8 @@ def inputs_of(operator, sample, name):
         "shape": shape,
         "x": x,
         "y": y,
+        "observer": sample.fixations["observer"][sample.fixations["item"] == name].to_numpy(),
+        "depth": depths(sample)[name],
         "others": others,
         "density": ops.fixation_density(shape, x, y, sigma=3),
     }
@@ -46,7 +66,7 @@ def inputs_of(operator, sample, name):
 
 
 def eager(operator, sample, name):
-    result = operator(**inputs_of(operator, sample, name))
+    result = operator(**inputs_of(operator, sample, name), **needed(operator, sample))
     return (
         {f"out_{key}": value for key, value in result.items()}
         if isinstance(result, dict)
@@ -79,7 +99,9 @@ def test_lazy_equals_eager_under_any_chunking_and_garbage_padding(operator, samp
     for name, garbage in (("image", 201), ("saliency", np.nan), ("density", 1e30)):
         dataset[name] = dataset[name].where(~padding, garbage)
     assert_equals_eager(
-        foveate.apply(dataset.chunk(chunks), operator, output="out").compute(), operator, sample
+        foveate.apply(dataset.chunk(chunks), operator, output="out", **needed(operator, sample)).compute(),
+        operator,
+        sample,
     )
 
 
@@ -87,14 +109,15 @@ def test_lazy_equals_eager_under_any_chunking_and_garbage_padding(operator, samp
 def test_a_lazy_call_computes_nothing(operator, sample, opener):
     dataset = opener(sample.store)
     with dask.config.set(scheduler=lambda *_, **__: pytest.fail("it computed")):
-        lazy = foveate.apply(dataset, operator, output="out")
+        lazy = foveate.apply(dataset, operator, output="out", **needed(operator, sample))
     assert all(lazy[name].chunks for name in eager(operator, sample, "im0"))
     assert_equals_eager(lazy.compute(), operator, sample)
 
 
 def test_the_command_equals_eager(operator, sample, command, tmp_path):
     store = shutil.copytree(sample.store, tmp_path / "copy.zarr")
-    assert command("run", operator.name, store, "--output", "out")[0] == 0
+    options = [f"--{name}={value}" for name, value in needed(operator, sample).items()]
+    assert command("run", operator.name, store, "--output", "out", *options)[0] == 0
     stored = xr.open_zarr(store).compute()
     assert_equals_eager(stored, operator, sample)
     assert stored[next(iter(eager(operator, sample, "im0")))].attrs["operator"] == operator.name
@@ -105,7 +128,10 @@ def test_a_sweep_equals_eager(operator, sample, tmp_path):
     def total(out) -> float:
         return out.sum(dtype=float)
 
-    steps = [{"op": operator, "output": "out"}, *[{"op": total}] * operator.outputs[0].is_raster]
+    steps = [
+        {"op": operator, "output": "out", **needed(operator, sample)},
+        *[{"op": total}] * operator.outputs[0].is_raster,
+    ]
     results = foveate.sweep({"steps": steps}, tmp_path, store=sample.store, cluster="threads")
     for name in sample.images:
         expected = [np.sum(value, dtype=float) for value in eager(operator, sample, name).values()]
@@ -113,7 +139,7 @@ def test_a_sweep_equals_eager(operator, sample, tmp_path):
 
 
 def test_inputs_are_unchanged_and_a_second_run_gives_the_same_bits(operator, sample):
-    inputs = inputs_of(operator, sample, "im3")
+    inputs = inputs_of(operator, sample, "im3") | needed(operator, sample)
     before = pickle.dumps(inputs)
     assert pickle.dumps(operator(**inputs)) == pickle.dumps(operator(**inputs))
     assert pickle.dumps(inputs) == before
@@ -121,6 +147,7 @@ def test_inputs_are_unchanged_and_a_second_run_gives_the_same_bits(operator, sam
 
 def test_wrong_shapes_and_unknown_parameters_are_refused(operator, sample):
     inputs = inputs_of(operator, sample, "im0")
+    operator = partial(operator, **needed(operator, sample))
     with pytest.raises(FoveateError, match="unknown parameter 'nonsense'"):
         operator(**inputs, nonsense=1)
     for name in inputs.keys() - {"shape"}:

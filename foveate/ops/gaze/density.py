@@ -7,6 +7,17 @@ from foveate.chunks.operator import operator
 from foveate.chunks.variables import Array, Shape, Variable
 from foveate.ops.filters.gaussian import Sigma, blur, gaussian_taps, reflect
 
+_USUAL_PIXELS_PER_DEGREE = 24.0  # OSIE's
+
+
+def one_degree(pixels_per_degree: float | None) -> float:
+    """In pixels, by the item's viewing geometry if that is known."""
+    return pixels_per_degree if pixels_per_degree and pixels_per_degree > 0 else _USUAL_PIXELS_PER_DEGREE
+
+
+def blur_width(sigma: float | None, pixels_per_degree: float | None) -> float:
+    return one_degree(pixels_per_degree) if sigma is None else sigma
+
 
 @operator(output=Variable("counts", "map", "the number of fixations on each pixel", "uint32"))
 def fixation_counts(shape: Shape, x: Array, y: Array) -> Array:
@@ -23,7 +34,9 @@ def fixation_counts(shape: Shape, x: Array, y: Array) -> Array:
 
 
 @operator(output="density")
-def fixation_density(shape: Shape, x: Array, y: Array, *, sigma: Sigma = 24.0) -> Array:
+def fixation_density(
+    shape: Shape, x: Array, y: Array, pixels_per_degree: float | None = None, *, sigma: Sigma | None = None
+) -> Array:
     """Blur the fixation counts into a density that sums to 1.
 
     An item without fixations gets zeros, which every score takes as "no observers".
@@ -31,8 +44,9 @@ def fixation_density(shape: Shape, x: Array, y: Array, *, sigma: Sigma = 24.0) -
     Parameters
     ----------
     sigma
-        The Gaussian's standard deviation in pixels; by custom one degree of visual angle.
+        The Gaussian's standard deviation in pixels. By default one degree of visual angle, or else 24.
     """
+    sigma = blur_width(sigma, pixels_per_degree)
     taps = gaussian_taps(sigma)
     # One stamp per fixation costs less than blurring the whole image, until there are very many.
     if len(x) * len(taps) > shape[0] * shape[1]:

@@ -23,9 +23,12 @@ def center_bias(shape: Shape, *, width: Annotated[float, Ge(0.01)] = 0.25) -> Ar
     >>> center_bias((1, 3), width=1 / 3).round(2)
     array([[0.61, 1.  , 0.61]], dtype=float32)
     """
+    return np.outer(center_profile(shape[0], width), center_profile(shape[1], width))
+
+
+def center_profile(size: int, width: float) -> Array:
     # Offsets from the middle are exact, so mirrored pixels tie exactly.
-    down, across = (np.exp(-0.5 * ((np.arange(n) - (n - 1) / 2) / (n * width)) ** 2) for n in shape)
-    return np.outer(down.astype(np.float32), across.astype(np.float32))
+    return np.exp(-0.5 * ((np.arange(size) - (size - 1) / 2) / (size * width)) ** 2).astype(np.float32)
 
 
 @operator(output="saliency")

@@ -32,10 +32,18 @@ class Ranks:
             tally, fixated = _tally_floats(values, weights, levels), 2 * level_of + 1
         return cls(tally & (2**_PIXEL_BITS - 1), tally >> _PIXEL_BITS, fixated)
 
+    def beaten(self, negatives: Array) -> Array:
+        """The share of the negatives that each fixation beats; ties count half."""
+        return (np.cumsum(negatives) - negatives / 2)[self.fixated] / negatives.sum()
+
     def auc(self, negatives: Array) -> float:
-        """The mean share of the negatives that a fixation beats; ties count half."""
-        beaten = np.cumsum(negatives) - negatives / 2
-        return float(beaten[self.fixated].mean() / negatives.sum()) if negatives.any() else np.nan
+        return float(self.beaten(negatives).mean()) if negatives.any() else np.nan
+
+    def within_top(self, area: float) -> Array:
+        """Whether each fixation is in the highest `area` of the map. Tied pixels share what is left of it."""
+        total = self.pixels.sum()
+        higher = (total - np.cumsum(self.pixels))[self.fixated]
+        return np.clip((area * total - higher) / self.pixels[self.fixated], 0, 1)
 
     def auc_judd(self, at: Array) -> float:
         """The area under the curve through the fixated thresholds, against the unfixated pixels."""

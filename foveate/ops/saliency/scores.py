@@ -13,7 +13,7 @@ from foveate.chunks.operator import operator
 from foveate.chunks.variables import Array, Shape, Variable, read_only
 from foveate.errors import FoveateError
 from foveate.ops.filters.gaussian import Sigma
-from foveate.ops.gaze.density import fixation_density
+from foveate.ops.gaze.density import blur_width, fixation_density
 from foveate.ops.saliency.distribution import EPSILON, Distribution
 from foveate.ops.saliency.ranks import Ranks
 
@@ -27,10 +27,10 @@ SIM = Variable("sim", "score", "sum of the minima of the predicted and the fixat
 KL = Variable("kl", "score", "divergence of the prediction from the fixation density", lower_is_better=True)
 IG = Variable("ig", "score", "bits per fixation gained over the baseline, which is uniform if none is named")
 
-_SUITE = (AUC, AUC_JUDD, SAUC, NSS, CC, SIM, KL, IG)
+SUITE = (AUC, AUC_JUDD, SAUC, NSS, CC, SIM, KL, IG)
 
 
-class _Fixated:
+class Fixated:
     """A map and its fixations. Each pass over the pixels is made once, for whichever scores ask."""
 
     def __init__(
@@ -41,27 +41,38 @@ class _Fixated:
 
     @cached_property
     def distribution(self) -> Distribution:
-        return _distribution(self._saliency, self._log)
+        return as_distribution(self._saliency, self._log)
 
     @cached_property
-    def _ranks(self) -> Ranks:
+    def ranks(self) -> Ranks:
         return Ranks.of(_scorable(self._saliency), self._at, _counts(self._others))
 
+    def scores(self, baseline: Array | None) -> dict[str, float]:
+        """Those of the suite that need no density."""
+        ranked = {"auc": self.auc(), "auc_judd": self.auc_judd(), "sauc": self.sauc()}
+        return ranked | {"nss": self.nss(), "ig": self.ig(baseline)}
+
     def auc(self) -> float:
-        return self._ranks.auc(self._ranks.pixels)
+        return self.ranks.auc(self.ranks.pixels)
 
     def auc_judd(self) -> float:
-        return self._ranks.auc_judd(self._at)
+        return self.ranks.auc_judd(self._at)
 
     def sauc(self) -> float:
-        return self._ranks.auc(self._ranks.others)
+        return self.ranks.auc(self.ranks.others)
+
+    def z_scores(self) -> Array:
+        return self.distribution.z_scores(self._at)
 
     def nss(self) -> float:
-        return float(self.distribution.z_scores(self._at).mean())
+        return float(self.z_scores().mean())
 
     def ig(self, baseline: Array | None) -> float:
-        prior = 1 / self._saliency.size if baseline is None else _distribution(baseline).density(self._at)
-        return float(np.log2((self.distribution.density(self._at) + EPSILON) / (prior + EPSILON)).mean())
+        return float(self.bits_gained(baseline).mean())
+
+    def bits_gained(self, baseline: Array | None = None) -> Array:
+        prior = 1 / self._saliency.size if baseline is None else as_distribution(baseline).density(self._at)
+        return np.log2((self.distribution.density(self._at) + EPSILON) / (prior + EPSILON))
 
 
 def _scorable(plane: Array) -> Array:
@@ -80,29 +91,32 @@ def _counts(others: Array | None) -> Array | None:
     return read_only(counts)
 
 
-def _distribution(plane: Array, log: bool = False) -> Distribution:
+def as_distribution(plane: Array, log: bool = False) -> Distribution:
     return Distribution.of(_scorable(np.exp(plane.astype(np.float64) - plane.max()) if log else plane))
 
 
 @lru_cache(maxsize=2)
 def _empirical(shape: Shape, x: bytes, y: bytes, sigma: float) -> Distribution:
     """Remembered, since a sweep scores many maps in a row against one item's fixations."""
-    return _distribution(fixation_density.function(shape, np.frombuffer(x), np.frombuffer(y), sigma=sigma))
+    return as_distribution(fixation_density.function(shape, np.frombuffer(x), np.frombuffer(y), sigma=sigma))
 
 
 def _against_density(score: str, saliency: Array, density: Array, log: bool) -> float:
-    return _distribution(saliency, log).compare(_distribution(density))[score] if density.any() else np.nan
+    return (
+        as_distribution(saliency, log).compare(as_distribution(density))[score] if density.any() else np.nan
+    )
 
 
-@operator(output=_SUITE, suite="saliency")
+@operator(output=SUITE, suite="saliency")
 def saliency_scores(
     saliency: Array,
     x: Array,
     y: Array,
     others: Array | None = None,
     baseline: Array | None = None,
+    pixels_per_degree: float | None = None,
     *,
-    sigma: Sigma = 24.0,
+    sigma: Sigma | None = None,
     log_density: bool = False,
 ) -> dict[str, float]:
     """All eight saliency scores, by the MIT/Tuebingen protocol, in shared passes over the pixels.
@@ -110,22 +124,16 @@ def saliency_scores(
     Parameters
     ----------
     sigma
-        The blur, in pixels, that turns fixations into the density for cc, sim and kl; by custom one degree.
+        The blur, in pixels, that turns fixations into the density for cc, sim and kl. By default one degree,
+        or else 24.
     log_density
         The map holds natural logarithms of a density.
     """
     if not len(x):
-        return {score.name: np.nan for score in _SUITE}
-    fixated = _Fixated(saliency, x, y, others, log_density)
-    empirical = _empirical(saliency.shape, x.tobytes(), y.tobytes(), sigma)
-    return {
-        "auc": fixated.auc(),
-        "auc_judd": fixated.auc_judd(),
-        "sauc": fixated.sauc(),
-        "nss": fixated.nss(),
-        **fixated.distribution.compare(empirical),
-        "ig": fixated.ig(baseline),
-    }
+        return {score.name: np.nan for score in SUITE}
+    fixated = Fixated(saliency, x, y, others, log_density)
+    empirical = _empirical(saliency.shape, x.tobytes(), y.tobytes(), blur_width(sigma, pixels_per_degree))
+    return fixated.scores(baseline) | fixated.distribution.compare(empirical)
 
 
 @operator(output=AUC)
@@ -137,7 +145,7 @@ def auc(saliency: Array, x: Array, y: Array) -> float:
     >>> auc([[0, 1, 2, 3]], x=[2], y=[0])
     0.625
     """
-    return _Fixated(saliency, x, y).auc() if len(x) else np.nan
+    return Fixated(saliency, x, y).auc() if len(x) else np.nan
 
 
 @operator(output=AUC_JUDD)
@@ -149,7 +157,7 @@ def auc_judd(saliency: Array, x: Array, y: Array) -> float:
     >>> round(auc_judd([[0, 1, 2, 3]], x=[2], y=[0]), 5)
     0.83333
     """
-    return _Fixated(saliency, x, y).auc_judd() if len(x) else np.nan
+    return Fixated(saliency, x, y).auc_judd() if len(x) else np.nan
 
 
 @operator(output=AUC_BORJI)
@@ -185,7 +193,7 @@ def sauc(saliency: Array, x: Array, y: Array, others: Array) -> float:
     >>> sauc([[0, 1, 2, 3]], x=[2], y=[0], others=[[3, 0, 0, 1]])
     0.75
     """
-    return _Fixated(saliency, x, y, others).sauc() if len(x) else np.nan
+    return Fixated(saliency, x, y, others).sauc() if len(x) else np.nan
 
 
 @operator(output=NSS)
@@ -202,7 +210,7 @@ def nss(saliency: Array, x: Array, y: Array, *, log_density: bool = False) -> fl
     >>> nss([[0, 2]], x=[1], y=[0])
     1.0
     """
-    return _Fixated(saliency, x, y, log=log_density).nss() if len(x) else np.nan
+    return Fixated(saliency, x, y, log=log_density).nss() if len(x) else np.nan
 
 
 @operator(output=CC)
@@ -257,4 +265,4 @@ def ig(
     >>> round(ig(np.log([[0.1, 0.2, 0.3, 0.4]]), x=[3], y=[0], log_density=True), 5)
     0.67807
     """
-    return _Fixated(saliency, x, y, log=log_density).ig(baseline) if len(x) else np.nan
+    return Fixated(saliency, x, y, log=log_density).ig(baseline) if len(x) else np.nan

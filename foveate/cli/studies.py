@@ -1,0 +1,75 @@
+"""Commands that learn from a whole store, and write a folder with tables and a report."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Annotated, Any
+
+from cyclopts import Group, Parameter
+
+import foveate
+from foveate import console
+from foveate.cli.common import ClusterOption, Items, Overwrite, Split, StoreArgument, Workers, print_table
+from foveate.cli.derived import Token, description, options_of, parse_and_call, usage
+from foveate.errors import unknown
+
+
+def train(*tokens: Token) -> int:
+    """Fit a model to a store.
+
+    Usage: foveate train MODEL STORE --out FOLDER
+
+    MODEL is saliency (the read-out of deep_saliency) or mixture (the time-dependent model).
+    `foveate train MODEL --help` gives its options.
+    """
+    return _dispatch(train, "model", tokens)
+
+
+def study(*tokens: Token) -> int:
+    """Analyse a store, and write tables and a report.
+
+    Usage: foveate study NAME STORE --out FOLDER
+
+    NAME is gaze (agreement, conditions, centre and depth bias).
+    `foveate study NAME --help` gives its options.
+    """
+    return _dispatch(study, "study", tokens)
+
+
+def _dispatch(command: Callable[..., int], what: str, tokens: Sequence[str]) -> int:
+    """`foveate train mixture` is `foveate.train_mixture`."""
+    if (status := usage(command, tokens)) is not None:
+        return status
+    from foveate.chunks.parameters import own_options
+
+    prefix = f"{command.__name__}_"
+    if tokens[0] not in (
+        known := [name.removeprefix(prefix) for name in dir(foveate) if name.startswith(prefix)]
+    ):
+        raise unknown(what, tokens[0], known)
+    function = getattr(foveate, prefix + tokens[0])
+    options = list(inspect.signature(_conduct).parameters.values())[1:-1]
+    options += options_of(function, own_options(function), Group(f"Options of {tokens[0]}"))
+    return parse_and_call(partial(_conduct, function), options, command, tokens, description(function))
+
+
+def _conduct(
+    function: Callable[..., Any],
+    store: StoreArgument,
+    /,
+    *,
+    out: Annotated[str, Parameter(help="The folder for the results and report.html.")],
+    split: Split = None,
+    items: Items = None,
+    overwrite: Overwrite = False,
+    cluster: ClusterOption = "threads",
+    workers: Workers = None,
+    **settings: Any,
+) -> int:
+    common = {"split": split, "items": items, "overwrite": overwrite, "cluster": cluster, "workers": workers}
+    if findings := function(store, out, progress=True, **common, **settings):
+        console.out.print(findings.lead)
+        if (table := findings.headline) is not None:
+            print_table(list(table), table.astype(object).itertuples(index=False))
+        console.out.print(f"Report: {out.rstrip('/')}/report.html")
+    return 0

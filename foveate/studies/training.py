@@ -1,0 +1,86 @@
+"""What every `foveate train` of a network shares: the division of the items, the folder and the report."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from typing import TYPE_CHECKING, Annotated
+
+import numpy as np
+import pandas as pd
+from annotated_types import Ge, Gt, Interval
+
+from foveate.api import Names
+from foveate.chunks.location import Location
+from foveate.chunks.store import Store
+from foveate.chunks.variables import Array
+from foveate.cluster import Cluster
+from foveate.errors import FoveateError
+from foveate.report.findings import Findings, Part, curves, refuse_existing
+
+if TYPE_CHECKING:
+    from foveate.nets.hardware import Team
+    from foveate.nets.trainer import History
+
+Count = Annotated[int, Interval(ge=1, le=10**6)]
+Rate = Annotated[float, Gt(0)]
+Seed = Annotated[int, Ge(0)]
+
+_VALIDATION = ("val", "valid", "validation")
+_LOCK = ".foveate-training"
+
+
+def divided(store: Store, split: Names, items: Names, validation: str | None) -> tuple[Array, Array]:
+    """The items to train on, and those to validate on. A test split is used only if it is asked for."""
+    splits = store.column("split") if "split" in store else np.full(len(store), "")
+    chosen = store.select(split, items)
+    if not (split or items):
+        own = np.isin(splits, ("train", "training"))
+        chosen = np.flatnonzero(own if own.any() else ~np.isin(splits, ("test", "testing")))
+    if validation == "none":
+        held = chosen[:0]
+    elif validation or np.isin(splits, _VALIDATION).any():
+        held = store.select(validation) if validation else np.flatnonzero(np.isin(splits, _VALIDATION))
+    else:
+        held = chosen[:0:-10][::-1]
+    if not len(chosen := np.setdiff1d(chosen, held)):
+        raise FoveateError(
+            f"{store.location}: no item is left to train on; choose some with --split or --items"
+        )
+    return chosen, held
+
+
+@contextmanager
+def training_in(folder: Location, overwrite: bool, cluster: Cluster, workers: int | None) -> Iterator["Team"]:
+    """Hold the folder for one run, among the processes that `torchrun` may have started."""
+    from foveate.nets import hardware
+    from foveate.nets.trainer import CHECKPOINT
+    from foveate.nets.weights import MODEL
+
+    with hardware.team() as team:
+        if team.leads and not (folder / CHECKPOINT).exists():
+            refuse_existing(folder, [MODEL, "history.csv"], overwrite)
+        lock = (folder / _LOCK).locked(f"{folder}: another run is training in this folder")
+        # On other clusters `workers` counts jobs elsewhere, not cores here.
+        cores = workers if str(cluster) in ("threads", "local") else None
+        with lock if team.leads else nullcontext(), hardware.threads(cores):
+            yield team
+
+
+def training_findings(
+    title: str,
+    lead: str,
+    credit: str,
+    history: "History",
+    best: Mapping[str, float],
+    parts: Sequence[Part] = (),
+) -> Findings:
+    table = pd.DataFrame(history)
+    tidy = table.drop(columns="seconds").melt("epoch", var_name="column")
+    held_out = tidy["column"].str.startswith("validation_")
+    tidy = tidy.assign(items=np.where(held_out, "validation", "training"))
+    tidy["measure"] = tidy["column"].str.removeprefix("validation_")
+    note = (
+        f"The model file holds epoch {best['epoch']}. Training values are means over an epoch, with "
+        "dropout on."
+    )
+    plot = Part("Loss", note, table, curves(tidy, "epoch", "value", "items", "measure"))
+    return Findings(title, lead, credit, {"history": table}, pd.DataFrame([best]), [plot, *parts])

@@ -31,7 +31,7 @@ PIXEL_UNITS = ("", "px", "pix", "pixel", "pixels", "dacs px", "dacspx")
 _HEADER_CHARACTERS = 2**20
 _MOST_LINES_ABOVE_HEADER = 100
 _MISSING = frozenset(("", "nan", "na", "n/a", "#n/a", "null", "none", ".", "-", "\u2013", "\u2014"))
-_UNIT = re.compile(r"[(\[]([^()\[\]]*)[)\]]$")
+_UNIT = re.compile(r"[(\[\uff08]([^()\[\]]*)[)\]\uff09]$")
 _PLAIN = re.compile(r"-?\d+(?:\.\d+)?")
 _GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:{0}\d{{3}})+"
 

@@ -150,6 +150,8 @@ def test_data_viewer_restarts_ranks_with_each_trial_and_needs_the_screen(store):
     with pytest.raises(FoveateError, match="--screen"):
         added(store, "r.xls", text)
     assert added(store, "r.xls", text, screen="200x200")["rank"].tolist() == [1, 2, 1, 2, 3]
+    grouped = text.replace("\t10\t", "\t10,5\t").replace("600", "1.600")
+    assert added(store, "r.xls", grouped, screen="200x200")["rank"].tolist() == [1, 2, 1, 2, 3]
     assert added(store, "r.xls", text, units="pixels")["x"].tolist() == [10] * 5
 
 

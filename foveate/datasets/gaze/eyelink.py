@@ -15,7 +15,7 @@ from foveate.datasets.tables import plain
 from foveate.errors import FoveateError, located, some, unknown
 
 # Nearly all lines are samples, which start with a digit.
-_EVENT = re.compile(r"\n(MSG|EFIX|START|END|EVENTS|PRESCALER)[ \t]+([^\r\n]*)")
+_EVENT = re.compile(r"\n(MSG|EFIX|START|END|EVENTS|PRESCALER)[ \t]+(.*)")
 _MESSAGE = re.compile(r"([\d.]+)\s+(?:(-?\d+)\s+(?=\S))?(.*)")
 _PICTURE = re.compile(r"!V IMGLOAD (FILL|CENTER|TOP_LEFT)\s+(.*?)((?:\s+-?[\d.]+){2}|(?:\s+-?[\d.]+){4}|)$")
 
@@ -41,7 +41,7 @@ class _Session:
         self.resolutions: list[float] = []
         self._onset, self._scale = onset, 1.0
         self._line, read = 0, 0
-        for event in _EVENT.finditer(text := "\n" + text):
+        for event in _EVENT.finditer(text := "\n" + text.replace("\r\n", "\n").replace("\r", "\n")):
             self._line += text.count("\n", read, event.start() + 1)
             read = event.start() + 1
             try:

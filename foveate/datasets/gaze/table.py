@@ -71,6 +71,8 @@ def _recording(rows: Table, request: Request) -> Recording:
     from_tracker = from_pupil or "movement" in rows.cells or rows.is_headed("x", "current_fix_x")
     trial = _trials(rows, request) if from_tracker else np.zeros(len(rows))
     once = _each_fixation_once(rows, trial, from_pupil)
+    if not once.any():
+        raise FoveateError(f"{rows.place}: no row has the movement type Fixation, a stimulus and a position")
     rows, trial = rows.where(once), trial[once]
 
     item = (
@@ -108,7 +110,7 @@ def _trials(rows: Table, request: Request) -> Array:
     """Trials follow each other, and may repeat an image. Data Viewer's clock restarts with each."""
     keys = [rows.cells[role] for role in ("item", "observer", "condition", "trial") if role in rows.cells]
     if "start" in rows.cells:
-        start = rows.numbers(["start"], request.decimal)["start"]
+        start = rows.numbers(["start", "x", "y"], request.decimal)["start"]  # x and y show the decimal mark
         keys.append(np.cumsum(np.diff(start, prepend=-np.inf) < 0))
     return run_numbers(np.zeros(len(rows)), *keys)
 

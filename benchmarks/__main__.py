@@ -14,7 +14,7 @@ for library in ("OMP", "OPENBLAS", "MKL", "NUMBA"):
     os.environ[f"{library}_NUM_THREADS"] = "1"
 os.environ["OPENCV_FOR_THREADS_NUM"] = "1"
 
-from benchmarks import clusters, faults, learning, saliency, scaling  # noqa: E402
+from benchmarks import clusters, faults, learning, saliency, scaling, synthesis  # noqa: E402
 from benchmarks.harness import ROOT, Workspace  # noqa: E402
 
 BENCHMARKS = (
@@ -24,6 +24,7 @@ BENCHMARKS = (
     saliency.blur,
     learning.mixture,
     learning.deep_saliency,
+    synthesis.views,
     scaling.start_up,
     scaling.interfaces,
     scaling.ten_times,
@@ -55,8 +56,10 @@ def main(names: list[str]) -> int:
                 if "inf" not in str(bound)
             ]
             bounds += ["MISSED"] * (not figure.holds)
+            digits = 4 if figure.unit == "dB" else 3
             print(
-                f"| {figure.job} | {figure.value:.3g} {figure.unit} | {figure.detail} | {' '.join(bounds)} |",
+                f"| {figure.job} | {figure.value:.{digits}g} {figure.unit} | {figure.detail} | "
+                f"{' '.join(bounds)} |",
                 flush=True,
             )
             missed |= not figure.holds

@@ -136,3 +136,25 @@ class Workspace:
     def fixations(self) -> Path:
         foveate.export(self.store, "fixations", self.folder)
         return self.folder / "fixations.csv"
+
+    @cached_property
+    def middlebury(self) -> Path:
+        foveate.import_dataset(
+            self.data / "middlebury-multiview", store := self.fresh() / "s", format="middlebury"
+        )
+        return store
+
+    @cached_property
+    def scenes(self) -> list[dict[str, np.ndarray]]:
+        """Middlebury's views and disparities, unpadded."""
+        dataset = foveate.open(self.middlebury).compute()
+        return [
+            {
+                name: array[at, :height, :width].to_numpy().copy()
+                for name, array in dataset.items()
+                if "y" in array.dims
+            }
+            for at, (height, width) in enumerate(
+                zip(dataset["height"].values, dataset["width"].values, strict=True)
+            )
+        ]

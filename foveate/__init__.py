@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from foveate.api import run as run
     from foveate.api import score as score
     from foveate.api import sweep as sweep
+    from foveate.chunks.cameras import pinhole as pinhole
     from foveate.chunks.lazy import apply as apply
     from foveate.chunks.lazy import open as open
     from foveate.chunks.operator import operator as operator
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from foveate.ops.saliency.mixture import Mixture as Mixture
     from foveate.ops.saliency.weights import mixture_weights as mixture_weights
     from foveate.report.notebook import view as view
+    from foveate.studies.bullet_time import video_bullet_time as video_bullet_time
     from foveate.studies.gaze import study_gaze as study_gaze
     from foveate.studies.mixture import train_mixture as train_mixture
     from foveate.studies.saliency import train_saliency as train_saliency
@@ -45,12 +47,14 @@ _HOMES = {
     "mixture_weights": "ops.saliency.weights",
     "open": "chunks.lazy",
     "operator": "chunks.operator",
+    "pinhole": "chunks.cameras",
     "run": "api",
     "score": "api",
     "study_gaze": "studies.gaze",
     "sweep": "api",
     "train_mixture": "studies.mixture",
     "train_saliency": "studies.saliency",
+    "video_bullet_time": "studies.bullet_time",
     "view": "report.notebook",
 }
 

@@ -1,7 +1,7 @@
 """What the user sees while work runs. Users' text is never read as markup."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from time import monotonic
 
 from rich import progress
@@ -35,3 +35,7 @@ def progress_bar(label: str, total: int) -> Iterator[Callable[[int], None]]:
 
     with bar:
         yield advance
+
+
+def counting(label: str, total: int, shown: bool) -> AbstractContextManager[Callable[[int], None]]:
+    return progress_bar(label, total) if shown else nullcontext(lambda count: None)

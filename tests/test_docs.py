@@ -4,10 +4,13 @@ import re
 import runpy
 import shlex
 import shutil
+import tomllib
 from pathlib import Path
 
 import pandas as pd
 import pytest
+
+import foveate
 
 ROOT = Path(__file__).parents[1]
 
@@ -63,6 +66,20 @@ def test_the_readme_on_osie(real_data, tmp_path, command, monkeypatch):
     assert "7,000 reused" in command("schedule", "examples/nightly.toml", "--once")[1]
     assert means["count"].tolist() == [700] * 10
     assert means["mean"].idxmax()[0] == "itti"
+
+
+def test_the_views_page_on_middlebury(real_data, tmp_path, command, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("path/to").mkdir(parents=True)
+    Path("path/to/middlebury").symlink_to(real_data / "data/middlebury-multiview")
+    for line in commands("docs/views.md"):
+        status, _, messages = command(*line)
+        assert status == 0, messages
+    example = tomllib.loads((ROOT / "examples/inpainting.toml").read_text())
+    results = foveate.sweep(example | {"items": "Baby1"}, "out", store="views.zarr", cluster="threads")
+    assert (
+        results["hole_psnr"].mean(["inpaint_patch", "inpaint_window"]).idxmax("inpaint_method") == "gautier"
+    )
 
 
 @pytest.mark.parametrize(

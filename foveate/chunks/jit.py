@@ -14,6 +14,9 @@ from xxhash import xxh3_64
 from foveate.chunks.variables import Array
 
 Integer = int | np.integer[Any]
+# Casts for kernels. They keep arithmetic in float32, and spare an index numba's test for negative values.
+f32 = cast(Callable[[Any], float], np.float32)
+unsigned = cast(Callable[[Any], int], np.uintp)
 F = TypeVar("F", bound=Callable[..., Any])
 
 _numba_config: Any = numba.config  # its settings are made at run time
@@ -29,7 +32,8 @@ def kernel(*, reorder: bool = False, inline: bool = False) -> Callable[[F], F]:
     reorder
         Let sums be regrouped, which is what allows a reduction to use vector instructions.
     inline
-        Paste the body into its callers, for helpers of an inner loop.
+        Paste the body into its callers, for helpers of an inner loop. Such a helper does not count references
+        to its arrays, which can cost more than its work, and so it cannot make or return one.
     """
 
     def compile_function(function: F) -> F:
@@ -38,7 +42,8 @@ def kernel(*, reorder: bool = False, inline: bool = False) -> Callable[[F], F]:
             nogil=True,
             error_model="numpy",
             fastmath={"contract", "reassoc", "nsz"} if reorder else {"contract"},
-            inline="always" if inline else "never",
+            forceinline=inline,
+            _nrt=not inline,
         )
         users_folder, _numba_config.CACHE_DIR = _numba_config.CACHE_DIR, _cache_folder()
         # With no writable folder anywhere, the kernel still compiles, in each process.
@@ -55,7 +60,7 @@ def _cache_folder() -> str:
     """A folder named after every kernel's source: numba alone misses a changed helper in another file."""
     digest = xxh3_64()
     for path in sorted(Path(__file__).parents[1].rglob("*.py")):
-        if b"@kernel" in (source := path.read_bytes()):
+        if b"@kernel" in (source := path.read_bytes()) or b"intrinsic(" in source:
             digest.update(source)
     return str(Path(_numba_config.CACHE_DIR or user_cache_path("foveate"), "kernels", digest.hexdigest()))
 

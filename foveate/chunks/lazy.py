@@ -19,17 +19,11 @@ from foveate.chunks.layout import padded_blocks
 from foveate.chunks.location import Address
 from foveate.chunks.operator import AnyOperator, Operator
 from foveate.chunks.regions import Region
-from foveate.chunks.source import Source, derived_variables, fixation_columns
+from foveate.chunks.source import Source, derived_variables, fixation_columns, with_roles
 from foveate.chunks.steps import Schedule, Step, bind, stored_scope
 from foveate.chunks.store import Store
-from foveate.chunks.variables import FACTS, Array, Kind, Shape, Variable
+from foveate.chunks.variables import DIMS, FACTS, Array, Shape, Variable, computable
 from foveate.errors import FoveateError, located
-
-_DIMS: dict[Kind, tuple[str, ...]] = {
-    "score": ("item",),
-    "map": ("item", "y", "x"),
-    "image": ("item", "y", "x", "channel"),
-}
 
 
 def open(
@@ -54,7 +48,7 @@ def open(
         dims = metadata["dimension_names"]
         if name in opened.variables and opened.variables[name].is_raster:
             data: Any = _stored_array(opened, positions, name)
-        elif len(dims) == 1 and dims[0] in rows:
+        elif (len(dims) == 1 or name in opened.variables) and dims[0] in rows:
             data = opened.column(name)[rows[dims[0]]]
         else:
             continue
@@ -104,18 +98,22 @@ def apply(dataset: xr.Dataset, operator: AnyOperator, /, **settings: Any) -> xr.
             "apply needs a Dataset with the dimensions item, y and x; isel(item=[i]) keeps item"
         )
     variables = _variables(dataset)
-    step, outputs = bind(
-        operator, settings, stored_scope(variables | derived_variables(dataset.__contains__))
-    )
+    readable = with_roles(variables, dataset.attrs.get("roles", {})) | derived_variables(dataset.__contains__)
+    step, outputs = bind(operator, settings, stored_scope(readable))
+    cameras = {name for name in step.sources & set(variables) if variables[name].kind == "camera"}
     heights, widths = _sides(dataset, "height", "y"), _sides(dataset, "width", "x")
     inputs = {
-        name: _blocked(dataset, variables[name], heights, widths) for name in step.sources & set(variables)
+        name: _blocked(dataset, variables[name], heights, widths)
+        for name in step.sources & set(variables) - cameras
     }
     edges = [np.cumsum((0, *array.chunks[0])).tolist() for array in inputs.values()] or [_item_edges(dataset)]
     layer, canvas = f"{operator.name}-{uuid4().hex}", (dataset.sizes["y"], dataset.sizes["x"])
     blocking = Blocking(layer, heights, widths, canvas, sorted(set().union(*edges)), step.halo is not None)
 
-    source, slicers = _delayed_source(dataset, step, heights, widths), list(map(Slicer, inputs.values()))
+    source, slicers = (
+        _delayed_source(dataset, step, cameras, heights, widths),
+        list(map(Slicer, inputs.values())),
+    )
     graph: dict[Any, Any] = {f"step-{layer}": DataNode(f"step-{layer}", step)}
     for piece in blocking.pieces():
         reach = blocking.reach(piece.items)
@@ -129,7 +127,7 @@ def apply(dataset: xr.Dataset, operator: AnyOperator, /, **settings: Any) -> xr.
     return dataset.drop_vars(stale, errors="ignore").assign(
         {
             name: xr.Variable(
-                _DIMS[value.variable.kind],
+                DIMS[value.variable.kind],
                 blocking.array(tasks, value.variable),
                 step.provenance,
             )
@@ -139,9 +137,9 @@ def apply(dataset: xr.Dataset, operator: AnyOperator, /, **settings: Any) -> xr.
 
 
 def _variables(dataset: xr.Dataset) -> dict[str, Variable]:
-    kinds = {frozenset(dims): kind for kind, dims in _DIMS.items()}
+    kinds = {frozenset(dims): kind for kind, dims in DIMS.items()}
     return {
-        str(name): Variable(str(name), kind)
+        str(name): Variable(str(name), kind, dtype=computable(array.dtype).name)
         for name, array in dataset.data_vars.items()
         if name not in FACTS and (kind := kinds.get(frozenset(map(str, array.dims))))
     }
@@ -161,14 +159,14 @@ def _item_edges(dataset: xr.Dataset) -> list[int]:
 
 
 def _blocked(dataset: xr.Dataset, variable: Variable, heights: Array, widths: Array) -> da.Array:
-    data = dataset[variable.name].transpose(*_DIMS[variable.kind]).data
+    data = dataset[variable.name].transpose(*DIMS[variable.kind]).data
     if not isinstance(data, da.Array):
         sizes = tuple(map(len, padded_blocks(heights, widths, 0, len(heights)))) or (0,)
         return da.from_array(data, (sizes, *data.shape[1:]), name=False)
     return data.rechunk({3: -1}) if data.ndim == 4 else data
 
 
-def _delayed_source(dataset: xr.Dataset, step: Step, heights: Array, widths: Array) -> Any:
+def _delayed_source(dataset: xr.Dataset, step: Step, cameras: set[str], heights: Array, widths: Array) -> Any:
     columns = [f"fixation_{name}" for name in fixation_columns(step.sources)]
     if columns:
         for needed in ("fixation_item", "item_index"):
@@ -176,7 +174,7 @@ def _delayed_source(dataset: xr.Dataset, step: Step, heights: Array, widths: Arr
                 raise FoveateError(f"the dataset lacks {needed!r}, which links fixations to their items")
         columns += ["fixation_item", "item_index", "fixation_x", "fixation_y"]
     columns += [f"{name}_{suffix}" for name in step.sources for suffix in ("digest", "native")]
-    columns += step.sources.intersection(FACTS)
+    columns += step.sources.intersection(FACTS) | cameras
     arrays = {"height": heights, "width": widths, "item": np.arange(len(heights))}
     arrays |= {name: dataset[name].data for name in (*columns, "height", "width", "item") if name in dataset}
     return dask.delayed(_source, pure=False)(arrays, (dataset.sizes["y"], dataset.sizes["x"]))

@@ -228,7 +228,7 @@ def _checked_output(variable: Variable, value: Any, shape: Shape | None) -> Any:
         raster = variable.check(value)
         if shape and raster.shape[:2] != shape:
             raise FoveateError(f"{variable.name} is {size_text(raster.shape)}, its input {size_text(shape)}")
-        if raster.dtype == variable.dtype:
+        if variable.dtype in ("input", raster.dtype.name):
             return raster
         with np.errstate(over="ignore"):
             return variable.check(raster.astype(variable.dtype))

@@ -9,7 +9,7 @@ import numpy as np
 
 from foveate.chunks.runner import Pace, Runner
 from foveate.chunks.source import Source
-from foveate.chunks.steps import Schedule, Value
+from foveate.chunks.steps import Value, computed
 from foveate.chunks.variables import Array
 from foveate.errors import located
 
@@ -51,12 +51,8 @@ class Reduction:
     def values(self, item: int, get: Callable[[str], Any]) -> dict[str, Any]:
         values: dict[str, Any] = {"name": self.names[item]}
         for name, value in self.inputs.items():
-            variable = value.variable.name
-            if value.step:
-                values[name] = Schedule([value.step]).outputs(get)[variable]
-            else:
-                digests = self.source.columns.get(f"{variable}_digest")
-                values[name] = get(variable) if digests is None or digests[item] else None
+            digests = None if value.step else self.source.columns.get(f"{value.variable.name}_digest")
+            values[name] = computed(value, get) if digests is None or digests[item] else None
         return values
 
 

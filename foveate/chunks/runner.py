@@ -3,13 +3,13 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from itertools import islice
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 from foveate.chunks.variables import Array
-from foveate.console import progress_bar
+from foveate.console import counting
 from foveate.errors import FoveateError
 
 Shared = TypeVar("Shared")
@@ -90,7 +90,7 @@ class Runner:
         pulse
             Called at least once a second.
         """
-        bar = progress_bar(label, total) if self.progress else nullcontext(lambda count: None)
+        bar = counting(label, total, self.progress)
         with self.submitter(function, shared, label) as submit, bar as advance:
             suspects: list[Task] = []
             finished = 0

@@ -26,7 +26,12 @@ def derived_variables(has: Callable[[str], bool]) -> dict[str, Variable]:
 
 
 def readable_variables(store: Store) -> dict[str, Variable]:
-    return store.variables | derived_variables(store.__contains__)
+    return with_roles(store.variables, store.roles) | derived_variables(store.__contains__)
+
+
+def with_roles(variables: Mapping[str, Variable], roles: Mapping[str, str]) -> dict[str, Variable]:
+    """A role is another name for a variable. A variable that has the name itself goes first."""
+    return {role: variables[name] for role, name in roles.items() if name in variables} | dict(variables)
 
 
 def fixation_columns(variables: Collection[str]) -> list[str]:
@@ -96,7 +101,11 @@ class Source:
             if digests is not None and not digests[item]:
                 raise FoveateError(f"this item has no {name!r}")
             if name not in readers:
-                return self._given(name, item, given(name, item)) if given else self.columns[name][item]
+                return (
+                    self._given(name, item, given(name, item))
+                    if given and name not in self.columns
+                    else self.columns[name][item]
+                )
             wanted = region or Region.whole(self.shape(item))
             pixels = self._restored(name, item, readers[name].read(int(self.positions[item]), wanted))
             # Results are filed under the digest, so pixels changed behind our back must not pass.

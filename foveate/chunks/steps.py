@@ -1,5 +1,6 @@
 """Operators bound to their inputs and parameters, and run together on one item."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -16,7 +17,7 @@ from foveate.chunks.fixations import COLUMNS
 from foveate.chunks.operator import AnyOperator
 from foveate.chunks.regions import Region
 from foveate.chunks.source import Getter, Source
-from foveate.chunks.variables import FACTS, PICTURES, Shape, Variable
+from foveate.chunks.variables import FACTS, OF_A_VIEW, PICTURES, RESULTS, Shape, Variable
 from foveate.errors import FoveateError, located, reason, unknown
 
 _REMEMBERED_PIXELS = 2**24
@@ -99,12 +100,17 @@ class Step:
     @property
     def outputs(self) -> list[Value]:
         colour = any(value.variable.kind == "image" for value in self.inputs.values())
-        return [
-            Value(
-                replace(variable, kind="map") if variable.kind == "image" and not colour else variable, self
+        outputs = []
+        for variable in self.operator.outputs:
+            if variable.dtype == "input":
+                first = next(iter(self.inputs.values())).variable
+                variable = replace(
+                    variable, dtype=first.dtype, kind=first.kind if variable.kind == "image" else "map"
+                )
+            outputs.append(
+                replace(variable, kind="map") if variable.kind == "image" and not colour else variable
             )
-            for variable in self.operator.outputs
-        ]
+        return [Value(variable, self) for variable in outputs]
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -154,7 +160,7 @@ def bind(operator: AnyOperator, settings: Mapping[str, Any], scope: Scope) -> tu
         if "input" in settings:
             settings[next(iter(operator.inputs))] = settings.pop("input")
         renamed = settings.pop("output", None)
-        names = {name: settings.pop(name, None) or _default_input(name, scope) for name in operator.inputs}
+        names = input_names(operator, {name: settings.pop(name, None) for name in operator.inputs}, scope)
         inputs = {
             name: find_input(operator.inputs[name], str(source), scope)
             for name, source in names.items()
@@ -168,13 +174,37 @@ def bind(operator: AnyOperator, settings: Mapping[str, Any], scope: Scope) -> tu
         return step, {str(renamed or default): step.outputs[0]}
 
 
-def _default_input(name: str, scope: Scope) -> str:
-    if name != "picture":
-        return name
-    made = [
-        name for name, value in scope.items() if (value.step or value.chosen) and value.variable.is_raster
-    ]
-    return made[-1] if made else next((name for name in PICTURES if name in scope), PICTURES[-1])
+def input_names(operator: AnyOperator, chosen: Mapping[str, Any], scope: Scope) -> dict[str, str]:
+    """What each input reads. Another view brings its own depth, disparity and camera along."""
+    names: dict[str, str] = {}
+    for name in operator.inputs:
+        owner, _, part = name.rpartition("_")
+        view = names.get(owner or "image", "") if part in OF_A_VIEW else ""
+        follows = re.fullmatch(r"view\d+", view) or (view != (owner or "image") and f"{view}_{part}" in scope)
+        names[name] = str(
+            chosen[name] or (f"{view}_{part}" if follows else _default_input(operator, name, scope))
+        )
+    return names
+
+
+def _default_input(operator: AnyOperator, name: str, scope: Scope) -> str:
+    made = {key: value.variable for key, value in scope.items() if value.step or value.chosen}
+    stored: Sequence[str]
+    if name == "picture":
+        latest, stored = [key for key, variable in made.items() if variable.is_raster], PICTURES
+    elif name == "image" and "mask" in operator.inputs:  # it repairs or scores a result
+        latest, stored = [key for key, variable in made.items() if _is_result(key, variable)], RESULTS
+    else:
+        return (
+            "holes"
+            if name == "mask" and "mask" not in scope.keys() | operator.optional and "holes" in scope
+            else name
+        )
+    return latest[-1] if latest else next((key for key in stored if key in scope), stored[-1])
+
+
+def _is_result(name: str, variable: Variable) -> bool:
+    return name != "reference" and (variable.kind == "image" or variable.name in RESULTS)
 
 
 def find_input(wanted: Variable, name: str, scope: Scope) -> Value:
@@ -281,6 +311,13 @@ class Schedule:
         if isinstance(outcome, FoveateError):
             raise outcome
         return outcome
+
+
+def computed(value: Value, get: Getter) -> Any:
+    """One item's value, read or worked out."""
+    return (
+        Schedule([value.step]).outputs(get)[value.variable.name] if value.step else get(value.variable.name)
+    )
 
 
 def _read(get: Getter, name: str) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 from foveate.chunks.group import Group
 from foveate.chunks.location import Address, Location
 from foveate.chunks.shards import Raster
-from foveate.chunks.variables import Array, Variable
+from foveate.chunks.variables import DIMS, Array, Variable
 from foveate.errors import FoveateError, located, unknown
 
 
@@ -52,13 +52,18 @@ class Store:
 
     @cached_property
     def variables(self) -> dict[str, Variable]:
-        """The images, maps and scores."""
-        found = {}
-        for name, metadata in self.group.arrays.items():
-            if f"{name}_digest" in self:
-                kind = {1: "score", 3: "map", 4: "image"}[len(metadata["shape"])]
-                found[name] = Variable(name, kind, dtype=metadata["data_type"])  # type: ignore[arg-type]
-        return found
+        """The images, maps, scores and cameras."""
+        kinds = {dims: kind for kind, dims in DIMS.items()}
+        return {
+            name: Variable(name, kinds[tuple(metadata["dimension_names"])], dtype=metadata["data_type"])
+            for name, metadata in self.group.arrays.items()
+            if f"{name}_digest" in self
+        }
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """In a store of several views, which variable an operator's input reads unless told otherwise."""
+        return self.group.attributes.get("roles", {})
 
     def raster(self, name: str) -> Raster:
         return Raster(self.location / name, self.group.arrays[name])

@@ -11,7 +11,7 @@ from foveate.errors import FoveateError, unknown
 
 Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int, int]
-Kind: TypeAlias = Literal["image", "map", "score", "fixation", "shape", "any"]
+Kind: TypeAlias = Literal["image", "map", "score", "fixation", "shape", "camera", "any"]
 
 MAX_PIXELS = 2**30
 
@@ -24,9 +24,10 @@ class Variable:
     ----------
     kind
         `image` is `(y, x)` or `(y, x, 3)`; `map` is `(y, x)`; `score` is one number; `fixation` is one
-        number per fixation; `shape` is `(height, width)`; `any` is taken as it is stored.
+        number per fixation; `shape` is `(height, width)`; `camera` is a 3x4 projection matrix; `any` is taken
+        as it is stored.
     dtype
-        The type that an operator's image or map is given.
+        The type that an operator's image or map is given. `input` is that of its first input.
     """
 
     name: str
@@ -61,11 +62,22 @@ class Variable:
             if array.ndim:
                 raise FoveateError(f"{self.name} must be one number, not an array of shape {array.shape}")
             return float(array)
+        if self.kind == "camera":
+            return self._checked_camera(array.astype(np.float64))
         if self.kind == "fixation":
             if array.ndim > 1:
                 raise FoveateError(f"{self.name} must be a flat list, not an array of shape {array.shape}")
             return np.ascontiguousarray(array, np.float64)
         return self._checked_raster(array)
+
+    def _checked_camera(self, matrix: Array) -> Array:
+        if matrix.shape != (3, 4) or not np.isfinite(matrix).all():
+            raise FoveateError(
+                f"{self.name} must be a finite 3x4 matrix K [R | t], not one of shape {matrix.shape}"
+            )
+        if np.linalg.cond(matrix[:, :3]) > 1e9:
+            raise FoveateError(f"{self.name} is singular: its focal length is 0, or its rotation is not one")
+        return matrix
 
     def _checked_raster(self, array: Array) -> Array:
         if array.ndim == 3 and array.shape[2] == 1:
@@ -114,7 +126,7 @@ def read_only(array: Array) -> Array:
     return view
 
 
-def blanks(count: int, dtype: Any) -> Array:
+def blanks(count: int | tuple[int, ...], dtype: Any) -> Array:
     """What a column holds for an item without a value: NaN, empty text or 0."""
     return np.full(count, {"f": np.nan, "O": "", "T": "", "U": ""}.get(np.dtype(dtype).kind, 0), dtype)
 
@@ -122,6 +134,17 @@ def blanks(count: int, dtype: Any) -> Array:
 def size_text(shape: tuple[int, ...]) -> str:
     return f"{shape[1]}x{shape[0]}"
 
+
+# What a view named NAME has beside it, as NAME_depth and so on.
+OF_A_VIEW: dict[str, Kind] = {"depth": "map", "disparity": "map", "camera": "camera"}
+
+# The dimensions of each kind of variable in a store.
+DIMS: dict[Kind, tuple[str, ...]] = {
+    "score": ("item",),
+    "map": ("item", "y", "x"),
+    "image": ("item", "y", "x", "channel"),
+    "camera": ("item", "image_axis", "world_axis"),
+}
 
 KNOWN = {
     variable.name: variable
@@ -133,6 +156,17 @@ KNOWN = {
         Variable("baseline", "map", "the prediction that information gain is measured from"),
         Variable("others", "map", "the count of all other items' fixations at each pixel"),
         Variable("depth", "map", "distance in metres, NaN where unknown"),
+        Variable("disparity", "map", "pixels of shift over the whole baseline, NaN where unknown"),
+        Variable("camera", "camera", "the image's projection matrix"),
+        Variable("target", "camera", "the new view's projection matrix"),
+        Variable("reference", "image", "the true image"),
+        Variable("mask", "map", "the pixels in question are not 0"),
+        *(Variable(side, "image", f"the {side} view") for side in ("left", "right")),
+        *(
+            Variable(f"{side}_{name}", kind, f"the {side} view's {name}")
+            for side in ("left", "right")
+            for name, kind in OF_A_VIEW.items()
+        ),
         Variable("pixels_per_degree", "score", "the item's pixels in one degree of visual angle"),
         Variable("shape", "shape", "the item's (height, width)"),
         Variable("x", "fixation", "fixations' columns; pixel i covers [i, i + 1)"),
@@ -149,9 +183,12 @@ FACTS = ("pixels_per_degree",)
 
 # What `picture` stands for when no step has made one and none is named, in order of preference.
 PICTURES = ("saliency", "image")
+# The same for the `image` that is inpainted, or scored against a reference.
+RESULTS = ("inpainted", "view", "image")
 
 _RESERVED = re.compile(
-    r"item(_index)?|height|width|split|channel|file_stamp|fixations?(_.*)?|.*_(digest|native)"
+    r"item(_index)?|height|width|split|channel|(image|world)_axis|file_stamp"
+    r"|fixations?(_.*)?|.*_(digest|native)"
     r"|picture|others|shape|x|y|observer|condition|rank|duration|pixels_per_degree"
 )
 

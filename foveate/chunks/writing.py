@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from foveate.chunks.digests import matches
+from foveate.chunks.digests import digest, matches
 from foveate.chunks.filling import Filling, Producer, RegionProducer
 from foveate.chunks.fixations import COLUMNS, on_image
 from foveate.chunks.group import Transaction, transaction
@@ -17,7 +17,7 @@ from foveate.chunks.runner import Runner
 from foveate.chunks.shards import Raster, native_form
 from foveate.chunks.source import Source
 from foveate.chunks.store import Store
-from foveate.chunks.variables import FACTS, Array, Variable, blanks, check_name
+from foveate.chunks.variables import DIMS, FACTS, Array, Variable, blanks, check_name
 from foveate.errors import FoveateError
 
 _COORDINATES = ("item_index", "height", "width", "split", "file_stamp", *FACTS)
@@ -77,7 +77,7 @@ class Writer:
             dims = metadata["dimension_names"]
             if dims[:3] == ["item", "y", "x"]:
                 self.changes.resize(name, (count, *canvas, *metadata["shape"][3:]))
-            elif dims == ["item"] and name not in columns:
+            elif dims[0] == "item" and name not in columns:
                 self.changes.write(name, self.kept(name), dims, **metadata["attributes"])
         for name, column in columns.items():
             self.changes.write(name, column, ["item"])
@@ -85,7 +85,9 @@ class Writer:
     def kept(self, name: str, dtype: Any = None) -> Array:
         """A copy of a column with a value for every item: the earlier one if appending, or else a blank."""
         earlier = self.earlier.column(name) if self.earlier and name in self.earlier else np.zeros(0, dtype)
-        return np.concatenate([earlier, blanks(len(self.heights) - len(earlier), earlier.dtype)])
+        return np.concatenate(
+            [earlier, blanks((len(self.heights) - len(earlier), *earlier.shape[1:]), earlier.dtype)]
+        )
 
     def write_splits(self, splits: Array) -> None:
         self.claim("split", "splits")
@@ -101,6 +103,22 @@ class Writer:
         for position in np.flatnonzero(differs)[:1]:
             self.refuse_change(f"the {name} of {self._name(position)}")
         self.changes.write(name, np.where(differs | np.isnan(earlier), values, earlier), ["item"])
+
+    def write_cameras(self, name: str, cameras: Mapping[int, Array]) -> None:
+        """Store projection matrices by the items' positions."""
+        self.claim(name)
+        digests = self.kept(f"{name}_digest", np.uint64)
+        matrices = (
+            self.kept(name)
+            if self.earlier and name in self.earlier
+            else np.full((len(digests), 3, 4), np.nan)
+        )
+        for position, camera in cameras.items():
+            if digests[position] and not np.allclose(matrices[position], camera):
+                self.refuse_change(f"the {name} of {self._name(position)}")
+            matrices[position], digests[position] = camera, digest(camera)
+        self.changes.write(name, matrices, DIMS["camera"])
+        self.changes.write(f"{name}_digest", digests, ["item"])
 
     def write_fixations(self, item: Array, columns: Mapping[str, Array]) -> tuple[int, int]:
         """Store the fixations that fall on their images. Returns how many of these are kept and dropped."""
@@ -221,7 +239,7 @@ class Writer:
             variable.name,
             (len(self.heights), *layout.canvas, *channels),
             variable.dtype,
-            ("item", "y", "x", "channel")[: 3 + len(channels)],
+            DIMS[variable.kind],
             dict(attributes),
             chunks=(1, *layout.tile, *channels),
             shards=(layout.items, *layout.shard_shape, *channels),

@@ -176,7 +176,7 @@ def _options(operator: "AnyOperator") -> list[inspect.Parameter]:
     kinds = {name: operator.parameter_type(name) for name in operator.parameters}
     options = options_of(operator.function, kinds, group)
     for at, (name, variable) in enumerate(operator.inputs.items()):
-        if variable.kind in ("image", "map", "any") and name not in ("others", *COLUMNS):
+        if variable.kind in ("image", "map", "camera", "any") and name not in ("others", *COLUMNS):
             flags = [f"--{name.replace('_', '-')}", *["--input"] * (at == 0 and name != "input")]
             text = f"Read {name} from this variable, or from this operator."
             options.append(option(name, str | None, None, name=flags, help=text, group=group))

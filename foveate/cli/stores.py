@@ -12,6 +12,7 @@ from foveate.cli.common import ClusterOption, Items, Overwrite, Split, StoreArgu
 from foveate.console import out
 from foveate.errors import FoveateError, some
 
+_DEPTH = Parameter(group=Group("For formats with depth", sort_key=1))
 _MAPS = Parameter(group=Group("For maps", sort_key=1))
 _FIXATIONS = Parameter(group=Group("For fixations", sort_key=2))
 _VIEWING = Parameter(group=Group("Viewing geometry", sort_key=3))
@@ -30,6 +31,13 @@ def import_(
     overwrite: Overwrite = False,
     cluster: ClusterOption = "threads",
     workers: Workers = None,
+    scale: Annotated[float | None, _DEPTH] = None,
+    offset: Annotated[float | None, _DEPTH] = None,
+    near: Annotated[float | None, _DEPTH] = None,
+    far: Annotated[float | None, _DEPTH] = None,
+    depth_origin: Annotated[Literal["camera", "world"] | None, _DEPTH] = None,
+    intrinsics: Annotated[str | None, _DEPTH] = None,
+    size: Annotated[str | None, _DEPTH] = None,
 ) -> None:
     """Make a store from a folder of images, or from a known layout.
 
@@ -38,13 +46,32 @@ def import_(
     source
         The folder to read.
     format
-        folder or osie.
+        folder, osie, middlebury, msr, yuv or rgbd.
+    scale
+        rgbd: metres for each step of the depth's values. middlebury: pixels for each step of the disparity's.
+    offset
+        rgbd: metres to add after the scale.
+    near
+        msr, yuv: the depth of the largest value.
+    far
+        msr, yuv: the depth of the value 0.
+    depth_origin
+        yuv: whether depth is measured from each camera, or is the world's z.
+    intrinsics
+        rgbd: FX,FY,CX,CY in pixels.
+    size
+        yuv: WIDTHxHEIGHT.
     """
+    options = {
+        name: value
+        for name, value in locals().items()
+        if name not in ("source", "store", "cluster", "workers")
+    }
     from foveate.cluster import connect
     from foveate.datasets.importing import import_dataset
 
     with connect(cluster, workers) as runner:
-        import_dataset(source, store, format=format, append=append, overwrite=overwrite, runner=runner)
+        import_dataset(source, store, runner=runner, **options)
     info(store)
 
 
@@ -180,6 +207,10 @@ def info(store: StoreArgument, /) -> None:
         out.print(
             "Pixels per degree: " + " to ".join(dict.fromkeys(f"{f:.3g}" for f in known[:1] + known[-1:]))
         )
+    if roles := [
+        f"{role} is {name}" for role, name in opened.roles.items() if name.isalnum() or role == "target"
+    ]:
+        out.print(f"By default {', '.join(roles)}")
     rows = []
     for name, variable in opened.variables.items():
         made = opened.group.arrays[name]["attributes"]

@@ -36,6 +36,17 @@ def study(*tokens: Token) -> int:
     return _dispatch(study, "study", tokens)
 
 
+def video(*tokens: Token) -> int:
+    """Render a video from a store.
+
+    Usage: foveate video NAME STORE --out FILE
+
+    NAME is bullet_time (a camera that moves between two views).
+    `foveate video NAME --help` gives its options.
+    """
+    return _dispatch(video, "video", tokens)
+
+
 def _dispatch(command: Callable[..., int], what: str, tokens: Sequence[str]) -> int:
     """`foveate train mixture` is `foveate.train_mixture`."""
     if (status := usage(command, tokens)) is not None:
@@ -43,6 +54,7 @@ def _dispatch(command: Callable[..., int], what: str, tokens: Sequence[str]) -> 
     from foveate.chunks.parameters import own_options
 
     prefix = f"{command.__name__}_"
+    tokens = [tokens[0].replace("-", "_"), *tokens[1:]]
     if tokens[0] not in (
         known := [name.removeprefix(prefix) for name in dir(foveate) if name.startswith(prefix)]
     ):
@@ -58,7 +70,7 @@ def _conduct(
     store: StoreArgument,
     /,
     *,
-    out: Annotated[str, Parameter(help="The folder for the results and report.html.")],
+    out: Annotated[str, Parameter(help="The folder for the results and report.html, or the video's file.")],
     split: Split = None,
     items: Items = None,
     overwrite: Overwrite = False,
@@ -67,7 +79,10 @@ def _conduct(
     **settings: Any,
 ) -> int:
     common = {"split": split, "items": items, "overwrite": overwrite, "cluster": cluster, "workers": workers}
-    if findings := function(store, out, progress=True, **common, **settings):
+    findings = function(store, out, progress=True, **common, **settings)
+    if isinstance(findings, int):
+        console.out.print(f"Wrote {findings:,} frames to {out}.")
+    elif findings:
         console.out.print(findings.lead)
         if (table := findings.headline) is not None:
             print_table(list(table), table.astype(object).itertuples(index=False))

@@ -116,6 +116,17 @@ class Grid:
         parts = [str(value) if name in bare else f"{name}={value}" for name, value in settings.items()]
         return ", ".join(parts or [step.operator.name for step in self.configurations[number].steps if step])
 
+    def brief(self, number: int, without: str = "") -> str:
+        """The same where room is short, such as `itti, sigma=8`."""
+        settings = [axis.setting for axis in self.axes]
+        short = {axis.name: axis.setting for axis in self.axes if settings.count(axis.setting) == 1}
+        values = {name: value for name, value in self.settings(number).items() if name != without}
+        parts = [
+            value if isinstance(value, str) else f"{short.get(name, name)}={value}"
+            for name, value in values.items()
+        ]
+        return ", ".join(parts) or self.label(number, without)
+
 
 def expand(definition: Definition, scope: Scope) -> Grid:
     registry = ops.registry(Path(definition.resolve(file)) for file in definition.operators)

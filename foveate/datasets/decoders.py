@@ -1,6 +1,8 @@
 """Each kind of image file, opened by the library that reads it whole and at its own bit depth."""
 
 import logging
+import math
+import re
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator
@@ -44,6 +46,8 @@ class Opened(NamedTuple):
 def open_file(path: Path) -> Iterator[Opened]:
     if path.suffix.lower() == ".npy":
         yield _open_npy(path)
+    elif path.suffix.lower() == ".pfm":
+        yield _open_pfm(path)
     elif path.suffix.lower() in (".tif", ".tiff") and (deep := _open_with_tifffile(path)):
         yield deep
     else:
@@ -68,6 +72,28 @@ def _open_npy(path: Path) -> Opened:
         raise FoveateError(f"must hold a (y, x) array of numbers, not {array.dtype} of shape {array.shape}")
     height, width = array.shape[:2]
     return Opened(height, width, array.dtype.name, array.ndim == 3, False, 1, lambda: array)
+
+
+def _open_pfm(path: Path) -> Opened:
+    """The scale's sign gives the byte order.
+
+    Its size is not applied: Middlebury's values are pixels as they are.
+    """
+    with path.open("rb") as file:
+        header = re.match(rb"P([fF])\s+(\d+)\s+(\d+)\s+([-+.\deE]+)[ \r]*\n", file.read(200))
+    if not header:
+        raise FoveateError("not a PFM file, or its header is corrupt")
+    shape, dtype = (
+        (int(header[3]), int(header[2]), *[3] * (header[1] == b"F")),
+        "<f4" if float(header[4]) < 0 else ">f4",
+    )
+    if path.stat().st_size < header.end() + 4 * math.prod(shape):
+        raise FoveateError(f"is cut short of the {shape[1]}x{shape[0]} pixels in its header")
+
+    def decode() -> Array:
+        return np.fromfile(path, dtype, math.prod(shape), offset=header.end()).reshape(shape)[::-1]
+
+    return Opened(shape[0], shape[1], "float32", len(shape) == 3, False, 1, decode)
 
 
 def _open_with_tifffile(path: Path) -> Opened | None:

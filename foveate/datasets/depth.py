@@ -1,11 +1,13 @@
 """From the numbers in depth and disparity files to metres and pixels."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from foveate.chunks.variables import Array
-from foveate.errors import FoveateError
+from foveate.datasets.images import Decoded, Header, as_grey, read_header, read_pixels
+from foveate.errors import FoveateError, located
 
 
 @dataclass(frozen=True)
@@ -34,3 +36,18 @@ class Coding:
             y, x = np.argwhere(decoded < 0)[0][:2]
             raise FoveateError(f"has a negative depth at x={x}, y={y}")
         return decoded
+
+
+@dataclass(frozen=True)
+class CodedMap(Decoded):
+    """A grey file whose values become float32 by `coding.decode`."""
+
+    coding: Any
+
+    def header(self) -> Header:
+        return Header(*read_header(self.path)[:2], "float32", colour=False, alpha=False)
+
+    def read(self) -> Array:
+        pixels, _ = read_pixels(self.path)
+        with located(self.path):
+            return self.coding.decode(as_grey(pixels)).astype(np.float32, copy=False)

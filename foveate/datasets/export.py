@@ -43,6 +43,7 @@ def export(
     """
     opened, target = Store.open(store), Location.of(folder)
     positions = opened.select(split, items)
+    variable = variable if variable in opened else opened.roles.get(variable, variable)
     known = [*opened.variables, *["fixations"] * ("fixation_item" in opened)]
     if variable not in known:
         raise unknown("variable", variable, known)
@@ -61,6 +62,10 @@ def export(
 
 
 def _columns(store: Store, variable: str, positions: Array) -> dict[str, Array]:
+    if variable != "fixations" and store.variables[variable].kind == "camera":
+        matrices = store.column(variable)[positions]
+        cells = {f"p{row + 1}{column + 1}": matrices[:, row, column] for row, column in np.ndindex(3, 4)}
+        return {"item": store.column("item")[positions], **cells}
     if variable != "fixations":
         return {"item": store.column("item")[positions], variable: store.column(variable)[positions]}
     rows = np.isin(store.column("fixation_item"), positions)

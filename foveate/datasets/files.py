@@ -13,7 +13,7 @@ import charset_normalizer
 from foveate.errors import FoveateError
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp", ".pgm", ".ppm")
-MAP_SUFFIXES = (*IMAGE_SUFFIXES, ".npy")
+MAP_SUFFIXES = (*IMAGE_SUFFIXES, ".npy", ".pfm")
 
 MAX_TEXT_BYTES = 2**31
 _MAX_DEPTH = 32

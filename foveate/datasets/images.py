@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,16 +27,37 @@ class Header(NamedTuple):
     alpha: bool
 
 
-def read_header(path: Path) -> Header:
+@dataclass(frozen=True)
+class Decoded:
+    """Pixels that take more than opening a file: a frame of a video, say, or coded depth. It must pickle."""
+
+    path: Path
+
+    def header(self) -> Header:
+        return read_header(self.path)
+
+    def read(self) -> Array:
+        raise NotImplementedError
+
+
+Entry = Path | str | Decoded
+
+
+def read_header(entry: Entry) -> Header:
     """What a file holds, without decoding it."""
+    if isinstance(entry, Decoded):
+        return entry.header()
+    path = Path(entry)
     with _reading(path) as file:
         height, width = (file.width, file.height) if file.orientation in _TRANSPOSED else file[:2]
         return Header(height, width, file.dtype, file.colour, file.alpha)
 
 
-def read_pixels(path: Path) -> tuple[Array, Array | None]:
+def read_pixels(entry: Entry) -> tuple[Array, Array | None]:
     """A file's grey or RGB values, and its alpha channel if it has one."""
-    with _reading(path) as file:
+    if isinstance(entry, Decoded):
+        return entry.read(), None
+    with _reading(Path(entry)) as file:
         pixels = file.decode()
     pixels = pixels.swapaxes(0, 1) if file.orientation in _TRANSPOSED else pixels
     pixels = pixels[::-1] if file.orientation in _FLIPPED_DOWN else pixels
@@ -43,6 +65,19 @@ def read_pixels(path: Path) -> tuple[Array, Array | None]:
     if file.alpha:
         return (pixels[..., :3] if file.colour else pixels[..., 0]), pixels[..., -1]
     return pixels, None
+
+
+def file_of(entry: Entry) -> Path:
+    return entry.path if isinstance(entry, Decoded) else Path(entry)
+
+
+def as_grey(pixels: Array) -> Array:
+    """A map that was saved with three equal channels. Lossy formats leave them two levels apart."""
+    if pixels.shape[2:] not in ((3,), (4,)):
+        return pixels
+    if np.ptp(pixels[..., :3], axis=2).max() > (2 if pixels.dtype.kind == "u" else 0):
+        raise FoveateError("is in colour; a map must be grey values, not a colour-coded picture")
+    return pixels[..., 1]
 
 
 @contextmanager
@@ -62,7 +97,7 @@ def _reading(path: Path) -> Iterator[Opened]:
             raise FoveateError(f"cannot be decoded ({reason(error)})") from None
 
 
-def read_headers(paths: Sequence[Path | str], runner: Runner) -> list[Header]:
+def read_headers(paths: Sequence[Entry], runner: Runner) -> list[Header]:
     """Check every file's header, so that most bad files are refused before anything is written."""
     if not paths:
         return []
@@ -72,12 +107,12 @@ def read_headers(paths: Sequence[Path | str], runner: Runner) -> list[Header]:
     def receive(batch: range, found: list[Header]) -> None:
         headers[batch.start] = found
 
-    runner.map(_read_batch, list(map(str, paths)), batches, receive, label="check", total=len(paths))
+    runner.map(_read_batch, paths, batches, receive, label="check", total=len(paths))
     return [header for start in sorted(headers) for header in headers[start]]
 
 
-def _read_batch(paths: Sequence[str], batch: range) -> list[Header]:
-    return [read_header(Path(paths[at])) for at in batch]
+def _read_batch(paths: Sequence[Entry], batch: range) -> list[Header]:
+    return [read_header(paths[at]) for at in batch]
 
 
 def common_dtype(headers: Iterable[Header]) -> str:

@@ -1,26 +1,43 @@
 """From a source's files to a new store."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from foveate.chunks.group import Group
 from foveate.chunks.location import Address, Location
+from foveate.chunks.parameters import checked, own_options
 from foveate.chunks.runner import Runner
 from foveate.chunks.store import Store
-from foveate.chunks.variables import KNOWN, Array, Variable, size_text
+from foveate.chunks.variables import Array, Variable, size_text
 from foveate.chunks.writing import Output, Writer, creating, refuse_existing, updating
+from foveate.datasets.files import natural_key
 from foveate.datasets.folder import list_folder
-from foveate.datasets.images import Header, common_dtype, read_headers, read_pixels
+from foveate.datasets.images import Decoded, Entry, Header, common_dtype, file_of, read_headers, read_pixels
 from foveate.datasets.listing import Listing
 from foveate.datasets.osie import list_osie
+from foveate.datasets.views.middlebury import list_middlebury
+from foveate.datasets.views.msr import list_msr
+from foveate.datasets.views.rgbd import list_rgbd
+from foveate.datasets.views.yuv import list_yuv
 from foveate.errors import FoveateError, located, unknown
 
-FORMATS: dict[str, Callable[[Path], Listing]] = {"folder": list_folder, "osie": list_osie}
+# Each lists a source. Its keyword-only parameters are the options that the format takes.
+FORMATS: dict[str, Callable[..., Listing]] = {
+    "folder": list_folder,
+    "osie": list_osie,
+    "middlebury": list_middlebury,
+    "msr": list_msr,
+    "yuv": list_yuv,
+    "rgbd": list_rgbd,
+}
 
 
 def import_dataset(
@@ -31,13 +48,14 @@ def import_dataset(
     append: bool = False,
     overwrite: bool = False,
     runner: Runner | None = None,
+    **options: Any,
 ) -> None:
     """Make a store from a folder of images or from a known layout.
 
     Parameters
     ----------
     format
-        `folder` or `osie`.
+        One of `FORMATS`. `foveate import --help` explains the options that some of them take.
     append
         Add the items that the store lacks, and keep all that it has.
     overwrite
@@ -50,7 +68,13 @@ def import_dataset(
     group = Group.find(location, "store") if append else None
     if not group:
         refuse_existing(location, overwrite)
-    listing = FORMATS[format.lower()](Path(source))
+    lister, options = (
+        FORMATS[format.lower()],
+        {name: value for name, value in options.items() if value is not None},
+    )
+    for name in options.keys() - own_options(lister):
+        raise FoveateError(f"--{name.replace('_', '-')} does not apply to the format {format}")
+    listing = checked(lister)(Path(source), **options)
     change = (
         updating(Store(group), overwrite, append=True)
         if group
@@ -61,26 +85,69 @@ def import_dataset(
 
 
 def write_listing(listing: Listing, writer: Writer, runner: Runner) -> None:
+    layers: dict[str, Mapping[str, Entry]] = {"image": listing.images, **listing.layers}
+    listed = list(dict.fromkeys(name for entries in layers.values() for name in entries))
+    if listing.layers and not listing.images:
+        listed.sort(key=natural_key)
     known = writer.earlier.names if writer.earlier else []
-    places = {name: position for position, name in enumerate(dict.fromkeys([*known, *listing.images]))}
-    positions = np.array([places[name] for name in listing.images])
+    places = {name: position for position, name in enumerate(dict.fromkeys([*known, *listed]))}
     stamps = np.concatenate(
         [writer.kept("file_stamp", np.uint64), np.zeros(len(places) - len(known), np.uint64)]
     )
     # Only files that are new, or touched since they were imported, are opened.
-    paths = {}
-    for position, path in sorted(zip(positions.tolist(), listing.images.values(), strict=True)):
-        if (stamp := _stamp(path)) != stamps[position]:
-            paths[position], stamps[position] = str(path), stamp
-    headers = dict(zip(paths, read_headers(list(paths.values()), runner), strict=True))
-    if len(places) > len(known):
-        sizes = np.array([headers[position][:2] for position in range(len(known), len(places))])
-        writer.add_items(list(places)[len(known) :], sizes[:, 0], sizes[:, 1])
-    for position, header in headers.items():
-        if header[:2] != (size := (writer.heights[position], writer.widths[position])):
-            cause = f"is now {size_text(header[:2])}, and {size_text(size)} in the store; give it a new name"
-            raise FoveateError(f"{paths[position]}: {cause}")
+    wanted: dict[str, dict[int, Entry]] = defaultdict(dict)
+    for name in sorted(listed, key=places.__getitem__):
+        own = {variable: entries[name] for variable, entries in layers.items() if name in entries}
+        if (stamp := _stamp(own.values())) != stamps[places[name]]:
+            stamps[places[name]] = stamp
+            for variable, entry in own.items():
+                # Text takes less memory than a path, and pickles faster.
+                wanted[variable][places[name]] = str(entry) if isinstance(entry, Path) else entry
+    found = iter(read_headers([entry for entries in wanted.values() for entry in entries.values()], runner))
+    headers = {
+        variable: {position: next(found) for position in entries} for variable, entries in wanted.items()
+    }
+    _add_items(list(places), wanted, headers, writer)
+    _write_details(listing, places, writer)
+    if wanted:
+        writer.changes.write("file_stamp", stamps, ["item"])
+    for variable, entries in wanted.items():
+        outputs = _outputs(variable, list(headers[variable].values()))
+        produce = partial(
+            _decode, [output.variable for output in outputs], entries, writer.heights, writer.widths
+        )
+        writer.write_variables(outputs, np.array(list(entries)), produce, runner, "import")
 
+
+def _add_items(
+    names: list[str],
+    entries: Mapping[str, Mapping[int, Entry]],
+    headers: Mapping[str, Mapping[int, Header]],
+    writer: Writer,
+) -> None:
+    """An item has one size, which all its variables share."""
+    known = len(writer.heights)
+    firsts = {position: variable for variable in reversed(list(headers)) for position in headers[variable]}
+    if len(names) > known:
+        sizes = np.array([headers[firsts[position]][position][:2] for position in range(known, len(names))])
+        writer.add_items(names[known:], sizes[:, 0], sizes[:, 1])
+    for variable, own in headers.items():
+        for position, header in own.items():
+            if header[:2] == (size := (writer.heights[position], writer.widths[position])):
+                continue
+            file, first = (file_of(entries[name][position]) for name in (variable, firsts[position]))
+            if position < known:
+                raise FoveateError(
+                    f"{file}: is now {size_text(header[:2])}, and {size_text(size)} in the store; give it "
+                    "a new name"
+                )
+            raise FoveateError(
+                f"{file}: is {size_text(header[:2])}, and {first.name} beside it {size_text(size)}"
+            )
+
+
+def _write_details(listing: Listing, places: Mapping[str, int], writer: Writer) -> None:
+    positions = np.array([places[name] for name in listing.images], np.int64)
     if listing.splits:
         writer.write_splits(np.array([listing.splits.get(name, "") for name in places], object))
     if listing.pixels_per_degree:
@@ -89,34 +156,43 @@ def write_listing(listing: Listing, writer: Writer, runner: Runner) -> None:
     if listing.fixations:
         columns = dict(listing.fixations)
         writer.write_fixations(positions[columns.pop("item")], columns)
-    if paths:
-        writer.changes.write("file_stamp", stamps, ["item"])
-        produce = partial(_decode, paths, writer.heights, writer.widths)
-        writer.write_variables(
-            _outputs(list(headers.values())), np.array(list(paths)), produce, runner, "import"
+    for variable, cameras in listing.cameras.items():
+        writer.write_cameras(variable, {places[name]: camera for name, camera in cameras.items()})
+    if listing.roles:
+        writer.changes.attributes.setdefault("roles", dict(listing.roles))
+
+
+def _stamp(entries: Iterable[Entry]) -> int:
+    """Changes with any file's size or time, and with how it is decoded."""
+    parts = []
+    for entry in entries:
+        status, decoding = (
+            file_of(entry).stat(),
+            replace(entry, path=Path()) if isinstance(entry, Decoded) else "",
         )
+        parts.append(f"{status.st_size} {status.st_mtime_ns}{decoding}")
+    return xxh3_64_intdigest(" ".join(parts).encode()) | 1
 
 
-def _stamp(path: Path) -> int:
-    status = path.stat()
-    return xxh3_64_intdigest(f"{status.st_size} {status.st_mtime_ns}".encode()) | 1
-
-
-def _outputs(headers: Sequence[Header]) -> list[Output]:
+def _outputs(name: str, headers: Sequence[Header]) -> list[Output]:
     colour = any(header.colour for header in headers)
-    variables = [Variable("image", "image" if colour else "map", dtype=common_dtype(headers))]
-    if with_alpha := [header for header in headers if header.alpha]:
+    variables = [Variable(name, "image" if colour else "map", dtype=common_dtype(headers))]
+    if name == "image" and (with_alpha := [header for header in headers if header.alpha]):
         variables.append(Variable("alpha", dtype=common_dtype(with_alpha)))
     return list(map(Output, variables))
 
 
 def _decode(
-    paths: Mapping[int, str], heights: Array, widths: Array, positions: Array
+    variables: Sequence[Variable],
+    entries: Mapping[int, Entry],
+    heights: Array,
+    widths: Array,
+    positions: Array,
 ) -> Iterator[dict[str, Array]]:
     for position in positions.tolist():
-        pixels, alpha = read_pixels(Path(paths[position]))
-        with located(paths[position]):
+        pixels, alpha = read_pixels(entries[position])
+        with located(file_of(entries[position])):
             if pixels.shape[:2] != (heights[position], widths[position]):
                 raise FoveateError(f"decodes to {size_text(pixels.shape)}, not the size in its header")
-            image = KNOWN["image"].check(pixels)
-        yield {"image": image} if alpha is None else {"image": image, "alpha": alpha}
+            values = {variables[0].name: variables[0].check(pixels)}
+        yield values if alpha is None or len(variables) == 1 else values | {"alpha": alpha}

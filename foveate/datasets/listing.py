@@ -1,17 +1,25 @@
 """What an importer finds in its source."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from foveate.chunks.variables import Array
+from foveate.datasets.images import Entry
 
 
 @dataclass(frozen=True)
 class Listing:
     """The image files by item name, and what else is known about them.
 
-    `fixations` holds the columns of the store, in its conventions, and `item`: positions among `images`.
+    Parameters
+    ----------
+    fixations
+        The columns of the store, in its conventions, and `item`: positions among `images`.
+    layers, cameras
+        Further variables, each by item name. An item need not have them all.
+    roles
+        Where there are several views, the variable that stands for `image`, `left` and so on.
     """
 
     images: Mapping[str, Path]
@@ -19,3 +27,6 @@ class Listing:
     fixations: Mapping[str, Array] | None = None
     credit: str = ""
     pixels_per_degree: float | None = None
+    layers: Mapping[str, Mapping[str, Entry]] = field(default_factory=dict)
+    cameras: Mapping[str, Mapping[str, Array]] = field(default_factory=dict)
+    roles: Mapping[str, str] = field(default_factory=dict)

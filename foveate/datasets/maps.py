@@ -14,12 +14,9 @@ from foveate.chunks.variables import Array, Variable, check_name, size_text
 from foveate.chunks.writing import Output, updating
 from foveate.datasets.depth import Coding
 from foveate.datasets.files import MAP_SUFFIXES, find_files
-from foveate.datasets.images import common_dtype, read_headers, read_pixels
+from foveate.datasets.images import as_grey, common_dtype, read_headers, read_pixels
 from foveate.datasets.names import ItemNames
 from foveate.errors import FoveateError, located
-
-# Lossy formats leave the channels of a grey picture this far apart.
-_GREY_TOLERANCE = 2
 
 
 def add_maps(
@@ -84,13 +81,7 @@ def _decode(
     for position in positions.tolist():
         pixels, _ = read_pixels(paths[position])
         with located(paths[position]):
-            if pixels.shape[2:] in ((3,), (4,)):
-                if np.ptp(pixels[..., :3], axis=2).max() > (
-                    _GREY_TOLERANCE if pixels.dtype.kind == "u" else 0
-                ):
-                    raise FoveateError("is in colour; a map must be grey values, not a colour-coded picture")
-                pixels = pixels[..., 1]
-            plane = variable.check(convert(pixels))
+            plane = variable.check(convert(as_grey(pixels)))
         yield {variable.name: plane}
 
 

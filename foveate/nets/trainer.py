@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from time import perf_counter
 from typing import Any, Protocol
@@ -15,7 +14,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from foveate.chunks.location import Location
 from foveate.chunks.variables import Array
-from foveate.console import progress_bar
+from foveate.console import counting
 from foveate.errors import FoveateError
 from foveate.nets import weights
 from foveate.nets.hardware import Team, best_device, fast_dtype
@@ -149,8 +148,7 @@ class Trainer:
         if self._team.size > 1:
             model = nn.parallel.DistributedDataParallel(model)
         left = range(len(self.history), self._plan.epochs)
-        shown = progress and self._team.leads and left
-        bar = progress_bar("train", len(left) * len(training)) if shown else nullcontext(lambda count: None)
+        bar = counting("train", len(left) * len(training), progress and self._team.leads and bool(left))
         with bar as advance, torch.random.fork_rng(devices=[self._device] * (self._device.type == "cuda")):
             for epoch in left:
                 started = perf_counter()

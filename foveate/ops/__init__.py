@@ -10,6 +10,7 @@ from foveate.ops.filters.gaussian import blur
 from foveate.ops.filters.shuffle import block_shuffle
 from foveate.ops.gaze.agreement import congruency, human_ceiling, map_auc
 from foveate.ops.gaze.density import fixation_counts, fixation_density
+from foveate.ops.quality.scores import ms_ssim, psnr, quality_scores, ssim, vif, vsnr
 from foveate.ops.saliency.aim import aim
 from foveate.ops.saliency.deep import deep_saliency
 from foveate.ops.saliency.features import background, foreground
@@ -19,6 +20,15 @@ from foveate.ops.saliency.mixture import mixture
 from foveate.ops.saliency.priors import center_bias, uniform
 from foveate.ops.saliency.scores import auc, auc_borji, auc_judd, cc, ig, kl, nss, saliency_scores, sauc, sim
 from foveate.ops.saliency.transport import emd
+from foveate.ops.synthesis.inpainting import inpaint
+from foveate.ops.synthesis.views import (
+    extrapolate_to_camera,
+    extrapolate_view,
+    interpolate_to_camera,
+    interpolate_view,
+    warp_to_camera,
+    warp_view,
+)
 
 
 def registry(files: Iterable[Path] = ()) -> dict[str, AnyOperator]:

@@ -68,6 +68,12 @@ def overlay_uri(image: Array, heat: Array | None, x: Array, y: Array) -> str:
     return _uri("jpeg", cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes())
 
 
+def crop_uri(pixels: Array, white: float) -> str:
+    """Every pixel, without loss."""
+    shown = np.rint(np.nan_to_num(pixels) * (255 / white)).clip(0, 255).astype(np.uint8)
+    return _uri("png", cv2.imencode(".png", shown[..., ::-1] if shown.ndim == 3 else shown)[1].tobytes())
+
+
 def _shrunk(pixels: Array, size: tuple[int, int]) -> Array:
     return cv2.resize(pixels.astype(np.float64), size, interpolation=cv2.INTER_AREA)
 

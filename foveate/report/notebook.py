@@ -41,6 +41,9 @@ def view(dataset: xr.Dataset, variable: str | None = None, *, count: int = 8) ->
     """
     if not isinstance(dataset, xr.Dataset) or "item" not in dataset.dims:
         raise FoveateError("view needs a Dataset with the dimension item; isel(item=[i]) keeps it")
+    roles = dataset.attrs.get("roles", {})
+    if "image" not in dataset and roles.get("image") in dataset:
+        dataset = dataset.assign(image=dataset[roles["image"]])
     per_item = [str(name) for name, array in dataset.data_vars.items() if "item" in array.dims]
     if variable and variable not in per_item:
         raise unknown("variable", variable, per_item)

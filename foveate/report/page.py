@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from foveate.report import sections
+from foveate.report.crops import crops
 from foveate.report.drawing import styled
 from foveate.report.ranking import Ranking
 from foveate.report.templating import render_template
@@ -14,6 +15,7 @@ SECTIONS: tuple[Callable[[Ranking], Mapping[str, Any] | None], ...] = (
     sections.differences,
     sections.parameters,
     sections.examples,
+    crops,
     sections.failures,
     sections.method,
 )

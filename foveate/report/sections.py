@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from foveate import __version__
 from foveate.chunks.source import Source
-from foveate.chunks.steps import Schedule, Value, lineage
+from foveate.chunks.steps import Value, computed, lineage
 from foveate.cluster.grid import Axis
 from foveate.errors import FoveateError, some
 from foveate.report.drawing import COLOURS, figure_uri, overlay_uri, short
@@ -61,11 +61,12 @@ def _ceiling(ranked: Ranking, names: list[str]) -> Content:
 
 def _interval_plot(ranked: Ranking) -> str:
     mean, low, high = (array[:_MOST_PLOTTED] for array in ranked.estimates[ranked.score])
+    grid = ranked.results.sweep.grid
     figure = Figure((11, 0.7 + 0.24 * (len(mean) + bool(ranked.ceiling))))
     axes = figure.subplots()
     axes.hlines(range(len(mean)), low, high, color=COLOURS[0], linewidth=2)
     axes.plot(mean, range(len(mean)), "o", color=COLOURS[0])
-    axes.set_yticks(range(len(mean)), [short(ranked.label(place)) for place in range(len(mean))])
+    axes.set_yticks(range(len(mean)), [short(grid.brief(ranked.order[place])) for place in range(len(mean))])
     if ceiling := ranked.ceiling.get(ranked.score):
         axes.axvline(ceiling.mean[0], color=COLOURS[1], linestyle="--", label="human ceiling")
         figure.legend(loc="outside upper right", frameon=False)
@@ -96,7 +97,7 @@ def _curves(ranked: Ranking, axis: Axis) -> tuple[str, int] | None:
     lines: dict[str, list[tuple[float, int]]] = defaultdict(list)
     for place, number in enumerate(ranked.order):
         if axis.name in (settings := grid.settings(number)):
-            lines[grid.label(number, without=axis.name)].append((settings[axis.name], place))
+            lines[grid.brief(number, without=axis.name)].append((settings[axis.name], place))
     if not lines:
         return None
     scores = list(ranked.estimates.items())[:_MOST_PANELS]
@@ -113,7 +114,13 @@ def _curves(ranked: Ranking, axis: Axis) -> tuple[str, int] | None:
             panel.set_xscale("log")
             panel.xaxis.set_major_formatter("{x:g}")
     labels = [short(label) for label in lines][: len(COLOURS)]
-    figure.legend(figure.axes[0].lines, labels, loc="outside upper center", ncols=columns, frameon=False)
+    figure.legend(
+        figure.axes[0].lines,
+        labels,
+        loc="outside upper center",
+        ncols=min(columns, 140 // (8 + max(map(len, labels)))),
+        frameon=False,
+    )
     return figure_uri(figure), len(lines) - len(labels)
 
 
@@ -126,6 +133,8 @@ def examples(ranked: Ranking) -> Content:
     count = min(_EXAMPLES, (len(order) + 1) // 2)
     scorer = sweep.grid.configurations[ranked.order[0]].scores[ranked.score].step
     assert scorer
+    if "reference" in scorer.inputs:
+        return None  # crops show these better
     maps = (
         value
         for value in scorer.inputs.values()
@@ -153,9 +162,7 @@ def _picture(source: Source, item: int, shown: Value | None) -> str | None:
     (get,) = source.getters(np.array([item]))
     x, y = (get(axis) if source.fixations else np.empty(0) for axis in "xy")
     try:
-        if shown and shown.step:
-            return overlay_uri(get("image"), Schedule([shown.step]).outputs(get)[shown.variable.name], x, y)
-        return overlay_uri(get("image"), get(shown.variable.name) if shown else None, x, y)
+        return overlay_uri(get("image"), computed(shown, get) if shown else None, x, y)
     except FoveateError:
         return None  # an operator may need what only the workers have
 

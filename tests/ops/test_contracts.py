@@ -14,16 +14,36 @@ from hypothesis import strategies as st
 
 import foveate
 from foveate import FoveateError, ops
+from foveate.chunks.runner import Runner
+from foveate.chunks.store import Store
+from foveate.chunks.writing import updating
+from foveate.datasets.importing import write_listing
+from foveate.datasets.listing import Listing
 from tests.support import make_store, save_images, unpadded
 
 pytestmark = pytest.mark.parametrize("operator", ops.registry().values(), ids=list(ops.registry()))
+
+LENS = [[50, 0, 25], [0, 50, 20], [0, 0, 1]]
+CAMERAS = {
+    name: foveate.pinhole(LENS, translation=(-x, x / 9, 0))
+    for name, x in (("camera", 0), ("target", 0.04), ("right_camera", 0.1))
+}
+ROLES = {"left": "image", "left_camera": "camera", "reference": "right"}
+ROLES |= {f"{side}_{part}": part for side in ("left", "right") for part in ("depth", "disparity")}
 
 
 @pytest.fixture(scope="module")
 def sample(tmp_path_factory):
     made = make_store(tmp_path_factory.mktemp("contracts"))
     foveate.run("fixation_density", made.store, sigma=3)
-    foveate.add_maps(made.store, "depth", save_images(made.folder / "depth", depths(made), ".npy"))
+    for variable, values in views(made).items():
+        foveate.add_maps(made.store, variable, save_images(made.folder / variable, values, ".npy"))
+    others = {name: made.folder / "others" / f"{name}.png" for name in made.images}
+    save_images(made.folder / "others", {name: image[::-1] for name, image in made.images.items()})
+    cameras = {variable: dict.fromkeys(made.images, camera) for variable, camera in CAMERAS.items()}
+    listing = Listing({}, layers={"right": others}, cameras=cameras, roles=ROLES)
+    with updating(Store.open(made.store), overwrite=False, append=True) as writer:
+        write_listing(listing, writer, Runner())
     foveate.train_mixture(made.store, made.folder / "mixture", resamples=0, test="none")
     return made
 
@@ -34,8 +54,10 @@ def _installed(operator):
         pytest.importorskip("timm")
 
 
-def depths(sample):
-    return {name: np.where(plane < 0.1, np.nan, 1 + plane) for name, plane in sample.maps.items()}
+def views(sample):
+    depths = {name: np.where(plane < 0.1, np.nan, 1 + plane) for name, plane in sample.maps.items()}
+    holes = {name: np.indices(plane.shape).sum(axis=0) // 4 == 7 for name, plane in sample.maps.items()}
+    return {"depth": depths, "disparity": {name: 5 / depth for name, depth in depths.items()}, "holes": holes}
 
 
 def needed(operator, sample):
@@ -58,10 +80,14 @@ def inputs_of(operator, sample, name):
         "x": x,
         "y": y,
         "observer": sample.fixations["observer"][sample.fixations["item"] == name].to_numpy(),
-        "depth": depths(sample)[name],
+        "right": sample.images[name][::-1],
+        **{variable: values[name] for variable, values in views(sample).items()},
+        **CAMERAS,
         "others": others,
         "density": ops.fixation_density(shape, x, y, sigma=3),
     }
+    known |= {role: known[variable] for role, variable in ROLES.items()}
+    known |= {} if "mask" in operator.optional else {"mask": known["holes"]}
     return {key: known[key] for key in operator.inputs if key in known}
 
 
@@ -96,7 +122,7 @@ def assert_equals_eager(dataset, operator, sample):
 def test_lazy_equals_eager_under_any_chunking_and_garbage_padding(operator, sample, chunks):
     dataset = foveate.open(sample.store).compute()
     padding = (dataset["y"] >= dataset["height"]) | (dataset["x"] >= dataset["width"])
-    for name, garbage in (("image", 201), ("saliency", np.nan), ("density", 1e30)):
+    for name, garbage in (("image", 201), ("saliency", np.nan), ("density", 1e30), ("disparity", np.inf)):
         dataset[name] = dataset[name].where(~padding, garbage)
     assert_equals_eager(
         foveate.apply(dataset.chunk(chunks), operator, output="out", **needed(operator, sample)).compute(),
@@ -128,10 +154,10 @@ def test_a_sweep_equals_eager(operator, sample, tmp_path):
     def total(out) -> float:
         return out.sum(dtype=float)
 
-    steps = [
-        {"op": operator, "output": "out", **needed(operator, sample)},
-        *[{"op": total}] * operator.outputs[0].is_raster,
-    ]
+    outputs = list(eager(operator, sample, "im0"))
+    steps = [{"op": operator, "output": "out", **needed(operator, sample)}]
+    if operator.outputs[0].is_raster:
+        steps += [{"op": total, "input": name, "output": f"{name}_sum"} for name in outputs]
     results = foveate.sweep({"steps": steps}, tmp_path, store=sample.store, cluster="threads")
     for name in sample.images:
         expected = [np.sum(value, dtype=float) for value in eager(operator, sample, name).values()]

@@ -1,12 +1,12 @@
 """The viewing geometry: from the screen's pixels to an image's, and from those to degrees."""
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
 
 from foveate.chunks.variables import Array
 from foveate.datasets.gaze.recording import Recording
+from foveate.datasets.options import option_numbers
 from foveate.errors import FoveateError
 
 _PLACEMENTS = "center, fit, stretch or LEFT,TOP,WIDTH,HEIGHT"
@@ -43,7 +43,9 @@ class Viewing:
         `sizes` has each fixation's image's width and height.
         """
         points = np.stack([recording.columns["x"], recording.columns["y"]], axis=1)
-        screen = _numbers(self.screen, 2, "--screen", "WIDTHxHEIGHT") if self.screen else recording.screen
+        screen = (
+            option_numbers(self.screen, 2, "--screen", "WIDTHxHEIGHT") if self.screen else recording.screen
+        )
         if recording.space == "fraction":
             points = points * (sizes if screen is None else screen)
         on_screen = recording.space == "screen" or screen is not None or self.placement
@@ -54,7 +56,7 @@ class Viewing:
     def _box(self, recording: Recording, screen: tuple[float, ...] | None, sizes: Array) -> Array:
         placement = (self.placement or "").lower().replace("centre", "center")
         if placement and placement not in ("center", "fit", "stretch"):
-            return np.tile(_numbers(placement, 4, "--placement", _PLACEMENTS), (len(sizes), 1))
+            return np.tile(option_numbers(placement, 4, "--placement", _PLACEMENTS), (len(sizes), 1))
         box = np.full((len(sizes), 4), np.nan) if placement or recording.box is None else recording.box.copy()
         if not (silent := np.isnan(box).any(axis=1) & (recording.item >= 0)).any():
             return box
@@ -78,13 +80,3 @@ class Viewing:
         if screen is None:
             raise FoveateError("--screen-width-cm needs the screen's pixels too; give --screen WIDTHxHEIGHT")
         return pixels_per_degree(screen[0], self.screen_width_cm, self.distance_cm)
-
-
-def _numbers(text: str, count: int, option: str, form: str) -> tuple[float, ...]:
-    """The last two are a width and a height."""
-    parts = re.split(r"\s*[x\u00d7,;*]\s*|\s+", text.strip().lower())
-    if len(parts) == count and all(re.fullmatch(r"-?\d+(\.\d+)?", part) for part in parts):
-        numbers = tuple(map(float, parts))
-        if min(numbers[-2:]) > 0:
-            return numbers
-    raise FoveateError(f"{option} {text}: must be {form}")

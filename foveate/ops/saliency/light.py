@@ -5,6 +5,7 @@ import numpy as np
 
 from foveate.chunks.variables import Array
 from foveate.errors import FoveateError
+from foveate.ops.filters.levels import full_scale
 
 
 def intensities(image: Array) -> Array:
@@ -26,15 +27,5 @@ def shrunk(image: Array, scale: float) -> Array:
 
 
 def unit_light(image: Array) -> Array:
-    """Float32 with white at 1. Past 8 bits, white is the usual full scale that the values fit.
-
-    >>> [float(unit_light(np.array([[value]]))[0, 0]) for value in (0.5, 255.0, 4095)]
-    [0.5, 1.0, 1.0]
-    """
-    if image.dtype == np.uint8:
-        return image / np.float32(255)
-    image = intensities(image)
-    peak = float(image.max())
-    # Resampling may overshoot white a little.
-    white = next((scale for scale in (1, 255, 1023, 4095, 16383, 65535) if peak <= 1.25 * scale), peak)
-    return image / np.float32(white)
+    """Float32 with white at 1."""
+    return intensities(image) / np.float32(full_scale(image))

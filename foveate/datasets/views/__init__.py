@@ -1,0 +1,1 @@
+"""Data sets with several views, depth and cameras: a file per format."""

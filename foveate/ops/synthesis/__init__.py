@@ -1,0 +1,1 @@
+"""New views from colour and depth (Gautier 2012, chapter 5)."""

@@ -20,9 +20,10 @@ unsigned = cast(Callable[[Any], int], np.uintp)
 F = TypeVar("F", bound=Callable[..., Any])
 
 _numba_config: Any = numba.config  # its settings are made at run time
+_njit: Any = numba.njit  # it takes more options than its annotations list
 
 
-def kernel(*, reorder: bool = False, inline: bool = False) -> Callable[[F], F]:
+def kernel(*, reorder: bool = False, inline: bool = False, allocates: bool = True) -> Callable[[F], F]:
     """Compile a function with numba, once per install.
 
     Kernels release the GIL and start no threads: Dask supplies those. NaN and infinity keep their meaning.
@@ -32,18 +33,20 @@ def kernel(*, reorder: bool = False, inline: bool = False) -> Callable[[F], F]:
     reorder
         Let sums be regrouped, which is what allows a reduction to use vector instructions.
     inline
-        Paste the body into its callers, for helpers of an inner loop. Such a helper does not count references
-        to its arrays, which can cost more than its work, and so it cannot make or return one.
+        Paste the body into its callers, for helpers of an inner loop. Such a helper never `allocates`.
+    allocates
+        False for a kernel that makes and returns no array. It then counts no references, which can cost a
+        small one more than its work.
     """
 
     def compile_function(function: F) -> F:
-        compiled = numba.njit(
+        compiled = _njit(
             function,
             nogil=True,
             error_model="numpy",
             fastmath={"contract", "reassoc", "nsz"} if reorder else {"contract"},
             forceinline=inline,
-            _nrt=not inline,
+            _nrt=allocates and not inline,
         )
         users_folder, _numba_config.CACHE_DIR = _numba_config.CACHE_DIR, _cache_folder()
         # With no writable folder anywhere, the kernel still compiles, in each process.

@@ -9,7 +9,10 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, models, overload, register_model
+from numba import extending
+from numba.extending import models, overload, register_model
+
+intrinsic: Callable[..., Any] = extending.intrinsic  # callers do not pass its first argument
 
 _INDEX = ir.IntType(32)
 _FLOATS = ir.VectorType(ir.FloatType(), 4)
@@ -53,7 +56,7 @@ def _lanes(_: Any, quad: Any) -> Any:
 
 
 def _arithmetic(symbols: tuple[Any, Any], instruction: str) -> None:
-    @intrinsic  # type: ignore[untyped-decorator]
+    @intrinsic
     def compute(_: Any, left: Any, right: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             both = (_as_quad(context, builder, *each) for each in zip(arguments, signature.args, strict=True))

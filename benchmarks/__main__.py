@@ -14,7 +14,7 @@ for library in ("OMP", "OPENBLAS", "MKL", "NUMBA"):
     os.environ[f"{library}_NUM_THREADS"] = "1"
 os.environ["OPENCV_FOR_THREADS_NUM"] = "1"
 
-from benchmarks import clusters, faults, learning, saliency, scaling, synthesis  # noqa: E402
+from benchmarks import clusters, depth_codecs, faults, learning, saliency, scaling, synthesis  # noqa: E402
 from benchmarks.harness import ROOT, Workspace  # noqa: E402
 
 BENCHMARKS = (
@@ -25,6 +25,8 @@ BENCHMARKS = (
     learning.mixture,
     learning.deep_saliency,
     synthesis.views,
+    depth_codecs.codecs,
+    depth_codecs.codec_speed,
     scaling.start_up,
     scaling.interfaces,
     scaling.ten_times,

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from foveate.studies.bullet_time import video_bullet_time as video_bullet_time
     from foveate.studies.gaze import study_gaze as study_gaze
     from foveate.studies.mixture import train_mixture as train_mixture
+    from foveate.studies.ratings import study_ratings as study_ratings
     from foveate.studies.saliency import train_saliency as train_saliency
 
 _HOMES = {
@@ -51,6 +52,7 @@ _HOMES = {
     "run": "api",
     "score": "api",
     "study_gaze": "studies.gaze",
+    "study_ratings": "studies.ratings",
     "sweep": "api",
     "train_mixture": "studies.mixture",
     "train_saliency": "studies.saliency",

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from difflib import get_close_matches
 from importlib.util import find_spec
 
-_EXTRAS = {"nets": ("torch", "timm", "safetensors")}
+_EXTRAS = {"codecs": ("av",), "nets": ("torch", "timm", "safetensors")}
 
 
 class FoveateError(ValueError):

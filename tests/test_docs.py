@@ -75,6 +75,9 @@ def test_the_views_page_on_middlebury(real_data, tmp_path, command, monkeypatch)
     for line in commands("docs/views.md"):
         status, _, messages = command(*line)
         assert status == 0, messages
+    Path("depth.png").symlink_to(real_data / "data/middlebury-multiview/Art/disp1.png")
+    for line in commands("docs/codecs.md"):
+        assert command(*line)[0] == 0
     example = tomllib.loads((ROOT / "examples/inpainting.toml").read_text())
     results = foveate.sweep(example | {"items": "Baby1"}, "out", store="views.zarr", cluster="threads")
     assert (

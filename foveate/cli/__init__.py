@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from foveate import __version__
-from foveate.cli import clusters, operators, stores, studies, sweeps
+from foveate.cli import clusters, operators, stores, streams, studies, sweeps
 from foveate.console import err
 from foveate.errors import FoveateError
 
@@ -33,6 +33,8 @@ app.command(sweeps.sweep, sort_key=8)
 app.command(studies.train, sort_key=9, help_flags=[], version_flags=[])
 app.command(studies.study, sort_key=10, help_flags=[], version_flags=[])
 app.command(studies.video, sort_key=10, help_flags=[], version_flags=[])
+app.command(streams.encode, sort_key=11)
+app.command(streams.decode, sort_key=11)
 app.command(sweeps.schedule, sort_key=11)
 app.command(clusters.scheduler, sort_key=12)
 app.command(clusters.worker, sort_key=13)

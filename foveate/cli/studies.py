@@ -30,7 +30,7 @@ def study(*tokens: Token) -> int:
 
     Usage: foveate study NAME STORE --out FOLDER
 
-    NAME is gaze (agreement, conditions, centre and depth bias).
+    NAME is gaze (agreement, conditions, centre and depth bias), or ratings (DMOS), which takes a table.
     `foveate study NAME --help` gives its options.
     """
     return _dispatch(study, "study", tokens)
@@ -60,7 +60,10 @@ def _dispatch(command: Callable[..., int], what: str, tokens: Sequence[str]) -> 
     ):
         raise unknown(what, tokens[0], known)
     function = getattr(foveate, prefix + tokens[0])
-    options = list(inspect.signature(_conduct).parameters.values())[1:-1]
+    first, *shared = list(inspect.signature(_conduct).parameters.values())[1:-1]
+    taken = inspect.signature(function).parameters
+    options = [first if "store" in taken else first.replace(name="table", annotation=str)]
+    options += [each for each in shared if each.name in taken]
     options += options_of(function, own_options(function), Group(f"Options of {tokens[0]}"))
     return parse_and_call(partial(_conduct, function), options, command, tokens, description(function))
 
@@ -79,7 +82,12 @@ def _conduct(
     **settings: Any,
 ) -> int:
     common = {"split": split, "items": items, "overwrite": overwrite, "cluster": cluster, "workers": workers}
-    findings = function(store, out, progress=True, **common, **settings)
+    common = {
+        name: value
+        for name, value in (common | {"progress": True}).items()
+        if name in inspect.signature(function).parameters
+    }
+    findings = function(store, out, **common, **settings)
     if isinstance(findings, int):
         console.out.print(f"Wrote {findings:,} frames to {out}.")
     elif findings:

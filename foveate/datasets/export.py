@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 import cv2
@@ -48,13 +48,13 @@ def export(
     if variable not in known:
         raise unknown("variable", variable, known)
     if variable == "fixations" or not opened.variables[variable].is_raster:
-        _refuse_existing(target, [f"{variable}.csv"], overwrite)
+        refuse_existing_files([target / f"{variable}.csv"], overwrite)
         write_csv(target / f"{variable}.csv", _columns(opened, variable, positions))
         return 1
     positions = positions[opened.has(variable)[positions]]
     format = format or ("png" if opened.variables[variable].dtype in ("uint8", "uint16") else "npy")
     files = [f"{_inside(opened.names[position])}.{format}" for position in positions]
-    _refuse_existing(target, files, overwrite)
+    refuse_existing_files((target / file for file in files) if target.exists() else (), overwrite)
     job = Source.of(opened, positions, [variable]), variable, target, files
     batches = np.split(np.arange(len(files)), range(_BATCH, len(files), _BATCH))
     (runner or Runner()).map(_write_files, job, batches, lambda *_: None, label="export", total=len(files))
@@ -81,26 +81,26 @@ def _inside(name: str) -> str:
     return name
 
 
-def _refuse_existing(target: Location, files: Sequence[str], overwrite: bool) -> None:
-    for file in [] if overwrite or not target.exists() else files:
-        if (target / file).exists():
-            raise FoveateError(f"{target / file}: already exists; --overwrite replaces it")
+def refuse_existing_files(files: Iterable[Location], overwrite: bool) -> None:
+    for file in () if overwrite else files:
+        if file.exists():
+            raise FoveateError(f"{file}: already exists; --overwrite replaces it")
 
 
 def _write_files(job: tuple[Source, str, Location, Sequence[str]], batch: Array) -> None:
     source, variable, target, files = job
     for item, get in zip(batch, source.getters(batch), strict=True):
-        encode = _png if files[item].endswith(".png") else _npy
+        encode = as_png if files[item].endswith(".png") else as_npy
         (target / files[item]).write(encode(get(variable)))
 
 
-def _npy(pixels: Array) -> bytes:
+def as_npy(pixels: Array) -> bytes:
     buffer = io.BytesIO()
     np.save(buffer, pixels)
     return buffer.getvalue()
 
 
-def _png(pixels: Array) -> bytes:
+def as_png(pixels: Array) -> bytes:
     if pixels.dtype not in (np.uint8, np.uint16):
         known = ~np.isnan(pixels)
         above = np.where(known, pixels.astype(np.float64) - np.fmin.reduce(pixels, axis=None), 0)

@@ -11,6 +11,7 @@ from PIL import Image
 
 from foveate.chunks.location import Location
 from foveate.chunks.variables import Array
+from foveate.datasets.export import refuse_existing_files
 from foveate.errors import FoveateError
 
 _CODECS = {".mp4": "mp4v", ".avi": "MJPG", ".gif": None, ".webp": None}
@@ -19,8 +20,7 @@ _CODECS = {".mp4": "mp4v", ".avi": "MJPG", ".gif": None, ".webp": None}
 def check_video_file(file: Location, overwrite: bool) -> None:
     if Path(file.path).suffix.lower() not in _CODECS:
         raise FoveateError(f"{file}: a video's name must end in {', '.join(_CODECS)}")
-    if file.exists() and not overwrite:
-        raise FoveateError(f"{file}: already exists; --overwrite replaces it")
+    refuse_existing_files([file], overwrite)
 
 
 def write_video(file: Location, frames: Iterable[Array], rate: float) -> None:

@@ -6,6 +6,9 @@ from pathlib import Path
 from foveate.chunks.operator import AnyOperator, operators_in
 from foveate.chunks.plugins import load_operators
 from foveate.errors import FoveateError, unknown
+from foveate.ops.codec.rates import bd_rate
+from foveate.ops.codec.stream import decode_depth, encode_depth
+from foveate.ops.codec.trials import code_camera_views, code_depth, code_views
 from foveate.ops.filters.gaussian import blur
 from foveate.ops.filters.shuffle import block_shuffle
 from foveate.ops.gaze.agreement import congruency, human_ceiling, map_auc

@@ -56,12 +56,12 @@ def _pictures(scorers: list[Step], get: Getter) -> list[str]:
     )
     mask = computed(first["mask"], get) != 0 if "mask" in first else np.ones(reference.shape[:2], bool)
     errors = np.sum([np.abs(np.nan_to_num(luma(image) - luma(reference))) for image in images], axis=0) * mask
-    window, white = _densest(errors), full_scale(np.nan_to_num(reference))
+    window, white = densest(errors), full_scale(np.nan_to_num(reference))
     hidden = crop_uri((reference[window].T * ~mask[window].T).T, white) if "mask" in first else ""
     return [crop_uri(reference[window], white), hidden, *(crop_uri(image[window], white) for image in images)]
 
 
-def _densest(errors: Array) -> tuple[slice, slice]:
+def densest(errors: Array) -> tuple[slice, slice]:
     """The window with the most error, clear of the borders if there is room: those are seldom typical."""
     sums = cv2.blur(errors, (_SIDE, _SIDE), borderType=cv2.BORDER_CONSTANT)
     margins = [_SIDE if side > 3 * _SIDE else min(_SIDE, side - 1) // 2 for side in sums.shape]

@@ -12,8 +12,8 @@ from matplotlib.ticker import MaxNLocator
 
 from foveate import __version__
 from foveate.chunks.location import Address, Location
+from foveate.datasets.export import refuse_existing_files
 from foveate.datasets.spreadsheet import write_csv
-from foveate.errors import FoveateError
 from foveate.report.drawing import COLOURS, figure_uri, short, styled
 from foveate.report.templating import render_template
 
@@ -67,9 +67,8 @@ class Findings:
 
 
 def refuse_existing(out: "Address | None", files: Iterable[str], overwrite: bool) -> None:
-    for name in (REPORT, *files):
-        if out is not None and not overwrite and (file := Location.of(out) / name).exists():
-            raise FoveateError(f"{file}: already exists; --overwrite replaces it")
+    if out is not None:
+        refuse_existing_files((Location.of(out) / name for name in (REPORT, *files)), overwrite)
 
 
 def curves(table: pd.DataFrame, x: str, y: str, line: str, panel: str) -> Callable[[], Figure]:

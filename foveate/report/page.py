@@ -7,10 +7,12 @@ from foveate.report import sections
 from foveate.report.crops import crops
 from foveate.report.drawing import styled
 from foveate.report.ranking import Ranking
+from foveate.report.rates import rates
 from foveate.report.templating import render_template
 
 # Each fills the template of its own name, or returns None when it has nothing to show.
 SECTIONS: tuple[Callable[[Ranking], Mapping[str, Any] | None], ...] = (
+    rates,
     sections.ranking,
     sections.differences,
     sections.parameters,

@@ -126,7 +126,7 @@ def _curves(ranked: Ranking, axis: Axis) -> tuple[str, int] | None:
 
 def examples(ranked: Ranking) -> Content:
     sweep = ranked.results.sweep
-    if not len(ranked.order) or "image" not in sweep.store.variables:
+    if not len(ranked.order) or "bpp" in sweep.grid.scores or "image" not in sweep.store.variables:
         return None
     values = ranked.values(ranked.score)[:, 0]
     order = np.argsort(-ranked.sign * values, kind="stable")

@@ -22,6 +22,9 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.filters["number"] = number
+_templates.filters["percent"] = lambda value: (
+    f"{value:+.1f} %".replace("-", "\u2212") if np.isfinite(value) else "\u2013"
+)
 
 
 def render_template(template: str, /, **content: Any) -> str:

@@ -91,10 +91,18 @@ def inputs_of(operator, sample, name):
     return {key: known[key] for key in operator.inputs if key in known}
 
 
+def untimed(result):
+    return (
+        {key: value for key, value in result.items() if not key.endswith("_ms")}
+        if isinstance(result, dict)
+        else result
+    )
+
+
 def eager(operator, sample, name):
     result = operator(**inputs_of(operator, sample, name), **needed(operator, sample))
     return (
-        {f"out_{key}": value for key, value in result.items()}
+        {f"out_{key}": value for key, value in untimed(result).items()}
         if isinstance(result, dict)
         else {"out": result}
     )
@@ -152,22 +160,21 @@ def test_the_command_equals_eager(operator, sample, command, tmp_path):
 def test_a_sweep_equals_eager(operator, sample, tmp_path):
     @foveate.operator(output="out_sum")
     def total(out) -> float:
-        return out.sum(dtype=float)
+        return np.nansum(out, dtype=float)
 
-    outputs = list(eager(operator, sample, "im0"))
+    rasters = [name for name, value in eager(operator, sample, "im0").items() if np.ndim(value)]
     steps = [{"op": operator, "output": "out", **needed(operator, sample)}]
-    if operator.outputs[0].is_raster:
-        steps += [{"op": total, "input": name, "output": f"{name}_sum"} for name in outputs]
+    steps += [{"op": total, "input": name, "output": f"{name}_sum"} for name in rasters]
     results = foveate.sweep({"steps": steps}, tmp_path, store=sample.store, cluster="threads")
-    for name in sample.images:
-        expected = [np.sum(value, dtype=float) for value in eager(operator, sample, name).values()]
-        assert results.sel(item=name).to_dataarray().values.tolist() == expected
+    for item in sample.images:
+        for name, value in eager(operator, sample, item).items():
+            assert results[name + "_sum" * (name in rasters)].sel(item=item) == np.nansum(value, dtype=float)
 
 
 def test_inputs_are_unchanged_and_a_second_run_gives_the_same_bits(operator, sample):
     inputs = inputs_of(operator, sample, "im3") | needed(operator, sample)
     before = pickle.dumps(inputs)
-    assert pickle.dumps(operator(**inputs)) == pickle.dumps(operator(**inputs))
+    assert pickle.dumps(untimed(operator(**inputs))) == pickle.dumps(untimed(operator(**inputs)))
     assert pickle.dumps(inputs) == before
 
 

@@ -146,6 +146,16 @@ def fill_depth(landed: Array, sources: tuple[Array, ...], backs: Array, toleranc
     return filled
 
 
+def continued_background(nearness: Array) -> Array:
+    """Each run of NaN along a row takes the farther of its two neighbours.
+
+    >>> continued_background(np.array([[np.nan, 5, np.nan, 2]])).tolist()
+    [[5.0, 5.0, 2.0, 2.0]]
+    """
+    landed = np.where(np.isnan(nearness), EMPTY, nearness).astype(np.float32)
+    return fill_depth(landed, (landed,), np.empty((0, 4, 4), np.float32), f32(0))
+
+
 @kernel()
 def _fill_empty_rows(filled: Array) -> None:
     for y in range(1, len(filled)):

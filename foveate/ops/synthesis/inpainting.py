@@ -11,9 +11,8 @@ from foveate.chunks.variables import Array, Variable
 from foveate.errors import FoveateError
 from foveate.ops.filters.levels import as_rgb, full_scale, like
 from foveate.ops.synthesis.exemplar import fill_from_exemplars
-from foveate.ops.synthesis.filling import fill_depth, fill_smoothly, guess_unknown
+from foveate.ops.synthesis.filling import continued_background, fill_smoothly, guess_unknown
 from foveate.ops.synthesis.priority import Rules
-from foveate.ops.synthesis.projection import EMPTY
 
 Method = Literal["smooth", "criminisi", "daribo", "jantet", "gautier"]
 Side = Literal["any", "left", "right", "background"]
@@ -137,6 +136,5 @@ def _behind(disparity: Array, holes: Array, rgb: Array, white: float) -> Array:
     Under the mask it may be that of an object to remove.
     """
     around = guess_unknown(np.where(holes, np.nan, disparity), rgb, TOLERANCE, white)
-    no_views = np.empty((0, 4, 4), np.float32)
-    continued = fill_depth(np.where(holes, EMPTY, around), (around,), no_views, f32(TOLERANCE))
+    continued = continued_background(np.where(holes, np.nan, around))
     return np.fmin(continued, disparity, dtype=np.float32)

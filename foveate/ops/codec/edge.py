@@ -116,7 +116,8 @@ def _code_value(coder: Coder, model: Array, context: int, value: int, expected: 
 def _code_along(coder: Coder, values: Array, waiting: Array) -> None:
     """DPCM along a walk through the padded mask. At a dead end the walk backs up to a pixel with a way on."""
     model, last, path = counters(len(_WALK) * NUMBER + NUMBER), 0, [(0, 0)]
-    for top, left in np.ndindex(len(values), values.shape[1]):
+    for place in range(values.size):
+        top, left = place // values.shape[1], place % values.shape[1]
         if not waiting[top + 1, left + 1] or exhausted(coder):
             continue
         last = values[top, left] = _code_value(coder, model, len(_WALK), values[top, left], last)

@@ -14,8 +14,8 @@ for library in ("OMP", "OPENBLAS", "MKL", "NUMBA"):
     os.environ[f"{library}_NUM_THREADS"] = "1"
 os.environ["OPENCV_FOR_THREADS_NUM"] = "1"
 
-from benchmarks import clusters, depth_codecs, faults, learning, saliency, scaling, synthesis  # noqa: E402
-from benchmarks.harness import ROOT, Workspace  # noqa: E402
+from benchmarks import clusters, depth_codecs, faults, learning, saliency, scaling, segmentation, synthesis
+from benchmarks.harness import ROOT, Workspace
 
 BENCHMARKS = (
     saliency.score_command,
@@ -27,6 +27,8 @@ BENCHMARKS = (
     synthesis.views,
     depth_codecs.codecs,
     depth_codecs.codec_speed,
+    segmentation.boundary_benchmark,
+    segmentation.segmenting,
     scaling.start_up,
     scaling.interfaces,
     scaling.ten_times,

@@ -12,8 +12,9 @@ from foveate import ops
 from foveate.chunks.group import Group
 from foveate.chunks.location import Address
 from foveate.chunks.operator import AnyOperator
+from foveate.chunks.pooling import Pooled
 from foveate.chunks.regions import Region
-from foveate.chunks.scoring import Scored, score_missing
+from foveate.chunks.scoring import Scored, pooled, score_missing
 from foveate.chunks.source import Source, readable_variables
 from foveate.chunks.steps import Schedule, Scope, Step, bind, stored_scope
 from foveate.chunks.store import Store
@@ -51,9 +52,7 @@ class Job:
         with located(opened.location):
             scope = stored_scope(readable_variables(opened))
             step, outputs = bind(operator, settings, scope | _models_named(operator, settings, scope))
-            for name in sorted(step.sources & opened.variables.keys()):
-                if not len(positions := positions[opened.has(name)[positions]]):
-                    raise FoveateError(f"none of the selected items has {name!r}")
+            positions = opened.having(positions, step.sources)
         if operator.is_filter and not settings.get("output"):
             outputs = {f"{name}_{operator.name}": value for name, value in outputs.items()}
         return cls(opened, step, outputs, Source.of(opened, positions, step.sources), len(selected))
@@ -63,6 +62,7 @@ class Job:
         return self.store.column("item")[self.source.positions]
 
     def write(self, overwrite: bool, cluster: Cluster, workers: int | None, progress: bool) -> None:
+        self.step.operator.require_storable()
         outputs = [
             Output(replace(value.variable, name=name), self.step.provenance)
             for name, value in self.outputs.items()
@@ -81,8 +81,8 @@ class Job:
 
     def score(
         self, cluster: Cluster, workers: int | None, progress: bool
-    ) -> tuple[dict[str, Array], list[str]]:
-        """Each score for every item, and a line for each item that failed."""
+    ) -> tuple[dict[str, Array], Pooled | None, list[str]]:
+        """Each score for every item, any scores of all items together, and a line for each that failed."""
         names = [name for name, value in self.outputs.items() if value.variable.kind == "score"]
         if not names:
             raise FoveateError(f"{self.step.operator.name} gives no scores; `foveate run` stores its maps")
@@ -91,14 +91,24 @@ class Job:
             score_missing(scored, self.source, [self.step], runner, self.step.operator.name)
         items = self.names
         failures = [f"item {items[item]}: {cause}" for item, _, cause in sorted(scored.failures)]
-        return dict(zip(names, scored.values[0].T, strict=True)), failures
+        values = scored.values[0]
+        return (
+            dict(zip(names, values.T, strict=False)),
+            pooled(self.step, values[scored.done[:, 0]]),
+            failures,
+        )
 
 
 def _models_named(operator: AnyOperator, settings: Mapping[str, Any], scope: Scope) -> Scope:
     """An input may name an operator, as in `baseline="center_bias"`, to be run on the way."""
     registry = ops.registry()
     named = {settings.get(name) for name in (*operator.inputs, "input")} & registry.keys() - scope.keys()
-    return {str(name): bind(registry[str(name)], {}, scope)[0].outputs[0] for name in named}
+    wanted = [*(name for choices in operator.either for name in choices), *operator.inputs]
+    made = {str(name): bind(registry[str(name)], {}, scope)[1] for name in named}
+    return {
+        name: next((own[key] for key in wanted if key in own), next(iter(own.values())))
+        for name, own in made.items()
+    }
 
 
 @dataclass(frozen=True)
@@ -115,7 +125,7 @@ class _Producer:
         for item, get in zip(items, self.source.getters(items), strict=True):
             with located(f"item {self.names[item]}"):
                 outputs = schedule.outputs(get)
-            yield {self.renamed[name]: value for name, value in outputs.items()}
+            yield {stored: outputs[name] for name, stored in self.renamed.items()}
 
     def region(self, position: int, region: Region) -> dict[str, Array]:
         item = int(np.searchsorted(self.source.positions, position))
@@ -159,15 +169,22 @@ def score(
 ) -> "pd.DataFrame":
     """A table with a row per item, from a suite such as `"saliency"` or any operator that gives scores.
 
-    The other arguments are as for `foveate.run`. Items that fail are NaN, with a warning.
+    The other arguments are as for `foveate.run`. Items that fail are NaN, with a warning. Scores of all
+    items together, such as `ods`, are in the table's `attrs`, with their `curve`.
     """
     import pandas as pd
 
     job = Job.plan(store, ops.find(suite), settings, split, items)
-    scores, failures = job.score(cluster, workers, progress)
+    scores, together, failures = job.score(cluster, workers, progress)
     if failures:
         warnings.warn(f"{len(failures)} items failed; the first is {failures[0]}", stacklevel=2)
-    return pd.DataFrame(scores, pd.Index(job.names.tolist(), name="item"))
+    table = pd.DataFrame(scores, pd.Index(job.names.tolist(), name="item"))
+    if together:
+        table.attrs.update(together.scores)
+        table.attrs |= {
+            "curve": {name: list(each) for name, each in together.curve.items()},
+        }
+    return table
 
 
 def finish_sweep(
@@ -221,6 +238,7 @@ def sweep(
         )
     group = Group.open(SweepFolder(out).arrays, "results")
     arrays = {
-        name: (metadata["dimension_names"], group.read(name)) for name, metadata in group.arrays.items()
+        name: (metadata.get("dimension_names", ()), group.read(name))
+        for name, metadata in group.arrays.items()
     }
     return xr.Dataset(arrays, attrs=group.attributes)

@@ -86,6 +86,31 @@ def test_the_views_page_on_middlebury(real_data, tmp_path, command, monkeypatch)
 
 
 @pytest.mark.parametrize(
+    ("page", "data", "example", "items"),
+    [("segmentation", {"bsds500": "bsds500"}, "segmentation", "3096")],
+)
+def test_a_subjects_page_and_its_sweep(
+    page, data, example, items, real_data, tmp_path, command, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    Path("path/to").mkdir(parents=True)
+    for written, folder in data.items():
+        Path("path/to", written).symlink_to(real_data / "data" / folder)
+    for line in commands(f"docs/{page}.md"):
+        status, _, messages = command(*line)
+        assert status == 0, messages
+    for snippet in blocks(f"docs/{page}.md", "python"):
+        Path("snippet.py").write_text(snippet)
+        runpy.run_path("snippet.py")
+        assert capsys.readouterr().out
+    sweep = tomllib.loads((ROOT / f"examples/{example}.toml").read_text())
+    results = foveate.sweep(
+        sweep | {"items": items}, "out", store=Path(sweep["store"]).name, cluster="threads"
+    )
+    assert results[results.attrs["rank_by"]].notnull().all()
+
+
+@pytest.mark.parametrize(
     "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
 )
 def test_links_lead_somewhere(page):

@@ -78,7 +78,7 @@ class Blocking:
     def array(self, tasks: HighLevelGraph, variable: Variable) -> da.Array:
         """One variable of the pieces' results, padded to the canvas."""
         name, dtype = f"{variable.name}-{uuid4().hex}", variable.dtype if variable.is_raster else "float64"
-        channel = (3,) if variable.kind == "image" else ()
+        channel = variable.channels
         chunks = (tuple(map(len, self.blocks)), *(self._sides if variable.is_raster else ()), *zip(channel))
         if not self.blocks:
             return da.zeros([sum(sizes) for sizes in chunks], dtype=dtype)

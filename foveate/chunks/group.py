@@ -123,9 +123,11 @@ class Transaction:
     def write(self, name: str, data: Array, dims: Sequence[str], **attributes: Any) -> None:
         """Add an array that fits in memory."""
         files: dict[str, Any] = {}
-        rows = max(1, min(len(data), _CHUNK_VALUES * len(data) // max(1, data.size)))
+        rows = [max(1, min(count, _CHUNK_VALUES * count // max(1, data.size))) for count in data.shape[:1]]
         dtype = str if data.dtype.kind in "OTU" else data.dtype
-        array = self._create(files, name, data.shape, dtype, dims, attributes, chunks=(rows, *data.shape[1:]))
+        array = self._create(
+            files, name, data.shape, dtype, dims, attributes, chunks=(*rows, *data.shape[1:])
+        )
         array[...] = data
         for key, buffer in files.items():
             if key != _METADATA:

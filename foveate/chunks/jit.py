@@ -16,6 +16,7 @@ from foveate.chunks.variables import Array
 Integer = int | np.integer[Any]
 # Casts for kernels. They keep arithmetic in float32, and spare an index numba's test for negative values.
 f32 = cast(Callable[[Any], float], np.float32)
+signed = cast(Callable[[Any], int], np.int64)
 unsigned = cast(Callable[[Any], int], np.uintp)
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -20,6 +20,7 @@ from foveate.chunks.location import Address
 from foveate.chunks.operator import AnyOperator, Operator
 from foveate.chunks.regions import Region
 from foveate.chunks.source import Source, derived_variables, fixation_columns, with_roles
+from foveate.chunks.stacks import stacks_in
 from foveate.chunks.steps import Schedule, Step, bind, stored_scope
 from foveate.chunks.store import Store
 from foveate.chunks.variables import DIMS, FACTS, Array, Shape, Variable, computable
@@ -100,18 +101,21 @@ def apply(dataset: xr.Dataset, operator: AnyOperator, /, **settings: Any) -> xr.
     variables = _variables(dataset)
     readable = with_roles(variables, dataset.attrs.get("roles", {})) | derived_variables(dataset.__contains__)
     step, outputs = bind(operator, settings, stored_scope(readable))
-    cameras = {name for name in step.sources & set(variables) if variables[name].kind == "camera"}
+    operator.require_storable()
+    stacks = {name: layers for name, layers in stacks_in(variables).items() if name in step.sources}
+    sources = step.sources.union(*stacks.values())
+    cameras = {name for name in sources & set(variables) if variables[name].kind == "camera"}
     heights, widths = _sides(dataset, "height", "y"), _sides(dataset, "width", "x")
     inputs = {
         name: _blocked(dataset, variables[name], heights, widths)
-        for name in step.sources & set(variables) - cameras
+        for name in sources & set(variables) - cameras
     }
     edges = [np.cumsum((0, *array.chunks[0])).tolist() for array in inputs.values()] or [_item_edges(dataset)]
     layer, canvas = f"{operator.name}-{uuid4().hex}", (dataset.sizes["y"], dataset.sizes["x"])
     blocking = Blocking(layer, heights, widths, canvas, sorted(set().union(*edges)), step.halo is not None)
 
     source, slicers = (
-        _delayed_source(dataset, step, cameras, heights, widths),
+        _delayed_source(dataset, sources, cameras, stacks, heights, widths),
         list(map(Slicer, inputs.values())),
     )
     graph: dict[Any, Any] = {f"step-{layer}": DataNode(f"step-{layer}", step)}
@@ -166,27 +170,34 @@ def _blocked(dataset: xr.Dataset, variable: Variable, heights: Array, widths: Ar
     return data.rechunk({3: -1}) if data.ndim == 4 else data
 
 
-def _delayed_source(dataset: xr.Dataset, step: Step, cameras: set[str], heights: Array, widths: Array) -> Any:
-    columns = [f"fixation_{name}" for name in fixation_columns(step.sources)]
+def _delayed_source(
+    dataset: xr.Dataset,
+    sources: frozenset[str],
+    cameras: set[str],
+    stacks: Mapping[str, list[str]],
+    heights: Array,
+    widths: Array,
+) -> Any:
+    columns = [f"fixation_{name}" for name in fixation_columns(sources)]
     if columns:
         for needed in ("fixation_item", "item_index"):
             if needed not in dataset:
                 raise FoveateError(f"the dataset lacks {needed!r}, which links fixations to their items")
         columns += ["fixation_item", "item_index", "fixation_x", "fixation_y"]
-    columns += [f"{name}_{suffix}" for name in step.sources for suffix in ("digest", "native")]
-    columns += step.sources.intersection(FACTS) | cameras
+    columns += [f"{name}_{suffix}" for name in sources for suffix in ("digest", "native")]
+    columns += sources.intersection(FACTS) | cameras
     arrays = {"height": heights, "width": widths, "item": np.arange(len(heights))}
     arrays |= {name: dataset[name].data for name in (*columns, "height", "width", "item") if name in dataset}
-    return dask.delayed(_source, pure=False)(arrays, (dataset.sizes["y"], dataset.sizes["x"]))
+    return dask.delayed(_source, pure=False)(arrays, stacks, (dataset.sizes["y"], dataset.sizes["x"]))
 
 
-def _source(arrays: Mapping[str, Array], canvas: Shape) -> Source:
+def _source(arrays: Mapping[str, Array], stacks: Mapping[str, list[str]], canvas: Shape) -> Source:
     heights, widths = arrays["height"], arrays["width"]
     if np.any(heights > canvas[0]) or np.any(widths > canvas[1]):
         raise FoveateError(
             "y or x is shorter than an item's height or width; crop inside an operator instead"
         )
-    source = Source(np.arange(len(heights)), heights, widths, columns=arrays)
+    source = Source(np.arange(len(heights)), heights, widths, columns=arrays, stacks=stacks)
     if "fixation_item" not in arrays:
         return source
     rows = {
@@ -222,6 +233,6 @@ def _apply_piece(
                 outputs = dict.fromkeys(results)
             else:
                 outputs = step.on_region(source, item, region, given)
-        for name, value in outputs.items():
-            results[name].append(value)
+        for name, values in results.items():
+            values.append(outputs[name])
     return results

@@ -4,6 +4,7 @@ import inspect
 import sys
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, update_wrapper
 from importlib import import_module
 from math import ceil
@@ -15,6 +16,7 @@ from xxhash import xxh3_64_hexdigest
 
 from foveate.chunks.fixations import COLUMNS, on_image
 from foveate.chunks.parameters import checker
+from foveate.chunks.pooling import COUNTS, Pooling
 from foveate.chunks.variables import FACTS, KNOWN, Shape, Variable, read_only, size_text
 from foveate.errors import FoveateError, located, require_extra, unknown
 
@@ -39,6 +41,9 @@ class Operator(Generic[P, R]):
         suite: str | None,
         halo: Halo,
         extra: str | None = None,
+        either: Sequence[Sequence[str]] = (),
+        pooling: Pooling | None = None,
+        stacked: Sequence[str] = (),
     ) -> None:
         update_wrapper(self, function)
         self.function = function
@@ -47,6 +52,8 @@ class Operator(Generic[P, R]):
         self.suite = suite
         self.halo = halo
         self.extra = extra
+        self.either = either
+        self.pooling = pooling
         self.builtin = function.__module__.startswith("foveate.")
         # Set for operators of a user's file: how a worker gets the same operator, and that file's digest.
         self.recipe: tuple[Callable[..., Any], tuple[Any, ...]] | None = None
@@ -57,7 +64,8 @@ class Operator(Generic[P, R]):
         arguments = self.signature.parameters.values()
         positional = [argument for argument in arguments if argument.kind is not argument.KEYWORD_ONLY]
         self.inputs = {item.name: KNOWN.get(item.name, Variable(item.name, "any")) for item in positional}
-        self.optional = {item.name for item in positional if item.default is None}
+        self.inputs |= {name: replace(self.inputs[name], kind="stack") for name in stacked}
+        self.optional = {item.name for item in positional if item.default is None}.union(*either)
         self.parameters = {item.name: item for item in arguments if item.name not in self.inputs}
         self.outputs = tuple(self._declared(variable) for variable in output)
         with located(f"operator {self.name}"):
@@ -80,16 +88,25 @@ class Operator(Generic[P, R]):
         if taken := sorted(_SETTINGS & self.parameters.keys()):
             raise FoveateError(f"rename the parameter {taken[0]!r}: sweeps and commands use that name")
         for variable in self.outputs:
-            if not (variable.is_raster or variable.kind == "score"):
+            if not (variable.is_raster or variable.kind in ("score", "any")):
                 raise FoveateError(f"its output {variable.name!r} must be an image, a map or a score")
         if self.halo is not None:
             local = all(variable.kind in ("image", "map", "any") for variable in self.inputs.values())
             if (
                 not local
                 or {"others", *COLUMNS} & self.inputs.keys()
-                or not all(v.is_raster for v in self.outputs)
+                or not all(v.kind in ("image", "map") for v in self.outputs)
             ):
                 raise FoveateError("only an operator from images and maps to images and maps can have a halo")
+
+    def require_storable(self) -> None:
+        for variable in self.outputs:
+            if variable.kind == "any":
+                raise FoveateError(
+                    f"{self.name}: its {variable.name} is no map, and cannot be stored; use it as a step "
+                    "of a "
+                    f"sweep, or as in --{variable.name} {self.name}"
+                )
 
     def reach(self, parameters: Mapping[str, Any]) -> int | None:
         """The halo in pixels for these parameters."""
@@ -105,7 +122,7 @@ class Operator(Generic[P, R]):
     @property
     def optional_maps(self) -> list[str]:
         """The inputs that a user may choose to leave out."""
-        return sorted(self.optional - {*COLUMNS, *FACTS})
+        return sorted(self.optional - {*COLUMNS, *FACTS}.union(*self.either))
 
     @property
     def summary(self) -> str:
@@ -150,21 +167,29 @@ class Operator(Generic[P, R]):
         names = [variable.name for variable in self.outputs]
         if not isinstance(returned, Mapping):
             returned = {names[0]: returned}
-        if returned.keys() != set(names):
+        counts = {COUNTS: returned[COUNTS]} if self.pooling else {}
+        if returned.keys() != {*names, *counts}:
             raise FoveateError(f"it must return a mapping with the keys {', '.join(names)}")
-        return {item.name: _checked_output(item, returned[item.name], shape) for item in self.outputs}
+        return {
+            item.name: _checked_output(item, returned[item.name], shape) for item in self.outputs
+        } | counts
 
     def _checked_inputs(self, inputs: Mapping[str, Any]) -> tuple[dict[str, Any], Shape | None]:
         checked: dict[str, Any] = {}
         shapes: dict[str, Shape] = {}
+        for choices in self.either:
+            if sum(inputs.get(name) is not None for name in choices) != 1:
+                raise FoveateError(f"takes either {' or '.join(choices)}")
         for name, variable in self.inputs.items():
             if inputs.get(name) is None:
                 if name not in self.optional:
                     raise FoveateError(f"the input {name!r} is missing")
                 continue
             value = variable.check(inputs[name])
-            if variable.is_raster or variable.kind == "shape":
-                shapes[name] = value.shape[:2] if variable.is_raster else value
+            if variable.is_raster:
+                shapes[name] = value.shape[:2]
+            elif variable.kind in ("shape", "stack"):
+                shapes[name] = value.shape[1:] if variable.kind == "stack" else value
             checked[name] = self._protected(value) if isinstance(value, np.ndarray) else value
         if len(set(shapes.values())) > 1:
             sizes = ", ".join(f"{name} is {size_text(shape)}" for name, shape in shapes.items())
@@ -204,7 +229,9 @@ class Operator(Generic[P, R]):
     def _pickled(self) -> bytes:
         import cloudpickle
 
-        return cloudpickle.dumps((self.function, self.outputs, self.version, self.suite, self.halo))
+        stacked = [name for name, variable in self.inputs.items() if variable.kind == "stack"]
+        details = self.version, self.suite, self.halo, self.extra, self.either, self.pooling, stacked
+        return cloudpickle.dumps((self.function, self.outputs, *details))
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
         if self.builtin:
@@ -251,6 +278,9 @@ def operator(
     suite: str | None = None,
     halo: Halo = None,
     extra: str | None = None,
+    either: Sequence[Sequence[str]] = (),
+    stacked: Sequence[str] = (),
+    pooling: Pooling | None = None,
 ) -> Callable[[Callable[P, R]], Operator[P, R]]:
     """Declare a function of one item as an operator.
 
@@ -270,6 +300,12 @@ def operator(
         function of some of the parameters. Large items are then computed a region at a time.
     extra
         The extra of Foveate that it needs, so that its absence is reported before any work starts.
+    either
+        Groups of inputs. It gets one of each: the one that is named, or else the newest, or else the first.
+    stacked
+        Inputs that may be a stack of maps. It gets them as `(layer, y, x)`.
+    pooling
+        For scores of all items together. The function then also returns `counts`.
 
     Examples
     --------
@@ -280,7 +316,7 @@ def operator(
     array([[9., 9.]], dtype=float32)
     """
     outputs = [output] if isinstance(output, str | Variable) else output
-    return lambda function: Operator(function, outputs, version, suite, halo, extra)
+    return lambda function: Operator(function, outputs, version, suite, halo, extra, either, pooling, stacked)
 
 
 def operators_in(namespace: Mapping[str, Any]) -> dict[str, AnyOperator]:

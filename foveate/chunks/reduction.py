@@ -51,8 +51,8 @@ class Reduction:
     def values(self, item: int, get: Callable[[str], Any]) -> dict[str, Any]:
         values: dict[str, Any] = {"name": self.names[item]}
         for name, value in self.inputs.items():
-            digests = None if value.step else self.source.columns.get(f"{value.variable.name}_digest")
-            values[name] = computed(value, get) if digests is None or digests[item] else None
+            present = value.step or self.source.has(value.variable.name, item)
+            values[name] = computed(value, get) if present else None
         return values
 
 

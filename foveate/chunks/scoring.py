@@ -7,6 +7,7 @@ from time import perf_counter
 
 import numpy as np
 
+from foveate.chunks.pooling import COUNTS, Pooled
 from foveate.chunks.runner import Pace, Runner
 from foveate.chunks.source import Source
 from foveate.chunks.steps import Schedule, Step
@@ -27,7 +28,7 @@ class Block:
 
 @dataclass
 class Scored:
-    """`done[i, s]` tells whether step `s` gave item `i` its row of `values[s]`."""
+    """`done[i, s]` tells whether step `s` gave item `i` its row of `values[s]`: scores, then any counts."""
 
     values: list[Array]
     done: Array
@@ -37,7 +38,7 @@ class Scored:
 
     @classmethod
     def empty(cls, count: int, steps: Sequence[Step]) -> "Scored":
-        values = [np.full((count, len(score_names(step))), np.nan) for step in steps]
+        values = [np.full((count, len(score_names(step)) + count_width(step)), np.nan) for step in steps]
         return cls(values, np.zeros((count, len(steps)), bool))
 
     def merge(self, items: Array, part: "Scored") -> None:
@@ -51,6 +52,18 @@ class Scored:
 
 def score_names(step: Step) -> list[str]:
     return [variable.name for variable in step.operator.outputs if variable.kind == "score"]
+
+
+def count_width(step: Step) -> int:
+    pooling = step.operator.pooling
+    return pooling.rows(step.parameters) * pooling.columns if pooling else 0
+
+
+def pooled(step: Step, values: Array) -> Pooled | None:
+    """What the items with these rows of `Scored.values` score together."""
+    if not (pooling := step.operator.pooling) or not len(values):
+        return None
+    return pooling.finish(values[:, -count_width(step) :].reshape(len(values), -1, pooling.columns))
 
 
 def score_missing(
@@ -108,7 +121,10 @@ def _score_block(job: tuple[Source, Sequence[Step]], block: Block) -> Scored:
             if isinstance(outcome, FoveateError):
                 scored.failures.append((row, number, str(outcome)))
             else:
-                scored.values[number][row] = [outcome[name] for name in names]
+                scored.values[number][row] = [
+                    *(outcome[name] for name in names),
+                    *np.ravel(outcome.get(COUNTS, ())),
+                ]
                 scored.done[row, number] = True
     for schedule in schedules.values():
         scored.seconds.update(schedule.seconds)

@@ -1,6 +1,7 @@
-"""Four float32 values in one register, for kernels that work on a pixel's channels together.
+"""Several float32 values in one register: a pixel's channels, or as many as the processor takes at once.
 
-numba vectorises along loops only, which is of no use where each pixel is fetched from a place of its own.
+numba vectorises along loops only. That is of no use where each pixel is fetched from a place of its own, or
+where sums must stay in registers.
 """
 
 import operator
@@ -8,42 +9,66 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
+from llvmlite.binding import get_host_cpu_features
 from numba import extending, types
 from numba.extending import models, overload, register_model
 
 intrinsic: Callable[..., Any] = extending.intrinsic  # callers do not pass its first argument
 
+# The lanes of the widest register.
+WIDE = 16 if get_host_cpu_features().get("avx512f") else 8
+
 _INDEX = ir.IntType(32)
-_FLOATS = ir.VectorType(ir.FloatType(), 4)
 
 
-class _QuadType(types.Type):
-    def __init__(self) -> None:
-        super().__init__("Quad")
+class _VectorType(types.Type):
+    def __init__(self, count: int) -> None:
+        super().__init__(f"Vector{count}")
+        self.count = count
+
+    @property
+    def floats(self) -> Any:
+        return ir.VectorType(ir.FloatType(), self.count)
 
 
-_QUAD = _QuadType()
-register_model(_QuadType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS))
+register_model(_VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.floats))
 
 
-def _as_quad(context: Any, builder: Any, value: Any, kind: Any) -> Any:
-    if kind == _QUAD:
+def _spread(context: Any, builder: Any, value: Any, kind: Any, vector: _VectorType) -> Any:
+    if kind == vector:
         return value
     first = builder.insert_element(
-        _FLOATS(None), context.cast(builder, value, kind, types.float32), _INDEX(0)
+        vector.floats(None), context.cast(builder, value, kind, types.float32), _INDEX(0)
     )
-    return builder.shuffle_vector(first, first, ir.VectorType(_INDEX, 4)(None))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INDEX, vector.count)(None))
 
 
-def _load(_: Any, array: Any, at: Any) -> Any:
+def _pointer(context: Any, builder: Any, array: Any, arguments: Any, count: int) -> Any:
+    start = builder.gep(context.make_array(array)(context, builder, arguments[0]).data, [arguments[1]])
+    return builder.bitcast(start, ir.VectorType(context.get_data_type(array.dtype), count).as_pointer())
+
+
+def _loader(vector: _VectorType) -> Any:
+    def load(_: Any, array: Any, at: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            values = builder.load(_pointer(context, builder, array, arguments, vector.count), align=1)
+            return values if array.dtype == types.float32 else builder.uitofp(values, vector.floats)
+
+        fits = array.layout == "C" and array.dtype in (types.uint8, types.uint16, types.float32)
+        return (vector(array, types.intp), generate) if fits else None
+
+    return intrinsic(load)
+
+
+def _store(_: Any, array: Any, at: Any, vector: Any, floor: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        start = builder.gep(context.make_array(array)(context, builder, arguments[0]).data, [arguments[1]])
-        vector = ir.VectorType(context.get_data_type(array.dtype), 4)
-        values = builder.load(builder.bitcast(start, vector.as_pointer()), align=1)
-        return values if array.dtype == types.float32 else builder.uitofp(values, _FLOATS)
+        values, lowest = arguments[2], _spread(context, builder, arguments[3], floor, vector)
+        raised = builder.select(builder.fcmp_ordered(">", values, lowest), values, lowest)
+        builder.store(raised, _pointer(context, builder, array, arguments, vector.count), align=1)
+        return context.get_dummy_value()
 
-    fits = array.layout == "C" and array.dtype in (types.uint8, types.uint16, types.float32)
-    return (_QUAD(array, types.intp), generate) if fits else None
+    fits = array.layout == "C" and array.dtype == types.float32
+    return (types.none(array, types.intp, vector, floor), generate) if fits else None
 
 
 def _lanes(_: Any, quad: Any) -> Any:
@@ -57,17 +82,22 @@ def _lanes(_: Any, quad: Any) -> Any:
 def _arithmetic(symbols: tuple[Any, Any], instruction: str) -> None:
     @intrinsic
     def compute(_: Any, left: Any, right: Any) -> Any:
+        vector = left if isinstance(left, _VectorType) else right
+
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            both = (_as_quad(context, builder, *each) for each in zip(arguments, signature.args, strict=True))
+            both = (
+                _spread(context, builder, *each, vector)
+                for each in zip(arguments, signature.args, strict=True)
+            )
             return getattr(builder, instruction)(*both, flags=("contract",))
 
-        return _QUAD(left, right), generate
+        return vector(left, right), generate
 
     def implement(left: Any, right: Any) -> Any:
         def apply(left: Any, right: Any) -> Any:
             return compute(left, right)
 
-        return apply if _QUAD in (left, right) else None
+        return apply if isinstance(left, _VectorType) or isinstance(right, _VectorType) else None
 
     for symbol in symbols:
         overload(symbol)(implement)
@@ -77,8 +107,11 @@ _arithmetic((operator.add, operator.iadd), "fadd")
 _arithmetic((operator.sub, operator.isub), "fsub")
 _arithmetic((operator.mul, operator.imul), "fmul")
 
-# Quads add, subtract and multiply with each other and with numbers.
+# Vectors add, subtract and multiply with each other and with numbers.
 Quad = Any
 # The four values from a flat index of a contiguous array. All four must exist.
-load_quad: Callable[[Any, Any], Quad] = intrinsic(_load)
+load_quad: Callable[[Any, Any], Quad] = _loader(_VectorType(4))
+load_wide: Callable[[Any, Any], Any] = _loader(_VectorType(WIDE))
+# Writes a vector from a flat index, with each value raised to a floor.
+store_at_least: Callable[[Any, Any, Any, float], None] = intrinsic(_store)
 lanes: Callable[[Quad], tuple[float, float, float, float]] = intrinsic(_lanes)

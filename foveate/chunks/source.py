@@ -12,6 +12,7 @@ from foveate.chunks.fixations import COLUMNS, Fixations, Pool
 from foveate.chunks.group import damaged
 from foveate.chunks.regions import Region
 from foveate.chunks.shards import Raster, ShardReader, restore
+from foveate.chunks.stacks import stacks_in
 from foveate.chunks.store import Store
 from foveate.chunks.variables import FACTS, KNOWN, Array, Shape, Variable
 from foveate.errors import FoveateError
@@ -30,8 +31,12 @@ def readable_variables(store: Store) -> dict[str, Variable]:
 
 
 def with_roles(variables: Mapping[str, Variable], roles: Mapping[str, str]) -> dict[str, Variable]:
-    """A role is another name for a variable. A variable that has the name itself goes first."""
-    return {role: variables[name] for role, name in roles.items() if name in variables} | dict(variables)
+    """Add the stacks, and the roles: other names for variables. One that has the name itself goes first."""
+    stacks = {name: Variable(name, "stack") for name in stacks_in(variables)}
+    return {role: variables[name] for role, name in roles.items() if name in variables} | {
+        **variables,
+        **stacks,
+    }
 
 
 def fixation_columns(variables: Collection[str]) -> list[str]:
@@ -49,21 +54,29 @@ class Source:
     fixations: Fixations | None = None
     rasters: Mapping[str, Raster] = field(default_factory=dict)
     columns: Mapping[str, Array] = field(default_factory=dict)
+    stacks: Mapping[str, list[str]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, store: Store, positions: Array, variables: Collection[str]) -> "Source":
-        stored = {name: store.variables[name] for name in sorted(variables) if name in store.variables}
+        stacks = {name: layers for name, layers in store.stacks.items() if name in variables}
+        names = sorted({*variables}.union(*stacks.values()))
+        stored = {name: store.variables[name] for name in names if name in store.variables}
         rasters = {name: store.raster(name) for name, variable in stored.items() if variable.is_raster}
         per_item = [f"{name}{suffix}" for name in stored for suffix in ("", "_digest", "_native")]
         per_item += [name for name in FACTS if name in variables]
         columns = {
             name: store.column(name)[positions] for name in per_item if name in store and name not in rasters
         }
+        for name in sorted({*variables} - stored.keys()):
+            if (digests := store.digests(name)) is not None:
+                columns[f"{name}_digest"] = digests[positions]
         fixations = None
         if wanted := fixation_columns(variables):
             rows = {name: store.column(f"fixation_{name}") for name in wanted}
             fixations = Fixations.of_items(positions, store.column("fixation_item"), rows)
-        return cls(positions, store.heights[positions], store.widths[positions], fixations, rasters, columns)
+        return cls(
+            positions, store.heights[positions], store.widths[positions], fixations, rasters, columns, stacks
+        )
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -73,6 +86,12 @@ class Source:
 
     def shape(self, item: int) -> Shape:
         return int(self.heights[item]), int(self.widths[item])
+
+    def has(self, name: str, item: int) -> bool:
+        if name in self.stacks:
+            return any(self.has(layer, item) for layer in self.stacks[name])
+        digests = self.columns.get(f"{name}_digest")
+        return digests is None or bool(digests[item])
 
     @cached_property
     def _pool(self) -> Pool:
@@ -98,8 +117,10 @@ class Source:
             if name in FACTS:
                 return self.columns[name][item]
             digests = self.columns.get(f"{name}_digest")
-            if digests is not None and not digests[item]:
+            if not self.has(name, item):
                 raise FoveateError(f"this item has no {name!r}")
+            if name in self.stacks:
+                return np.stack([get(item, layer) for layer in self.stacks[name] if self.has(layer, item)])
             if name not in readers:
                 return (
                     self._given(name, item, given(name, item))

@@ -17,7 +17,7 @@ from foveate.chunks.fixations import COLUMNS
 from foveate.chunks.operator import AnyOperator
 from foveate.chunks.regions import Region
 from foveate.chunks.source import Getter, Source
-from foveate.chunks.variables import FACTS, OF_A_VIEW, PICTURES, RESULTS, Shape, Variable
+from foveate.chunks.variables import FACTS, KNOWN, OF_A_VIEW, PICTURES, RESULTS, Shape, Variable
 from foveate.errors import FoveateError, located, reason, unknown
 
 _REMEMBERED_PIXELS = 2**24
@@ -157,8 +157,11 @@ def bind(operator: AnyOperator, settings: Mapping[str, Any], scope: Scope) -> tu
         name: value for name, value in settings.items() if value is not None or name in operator.parameters
     }
     with located(operator.name):
-        if "input" in settings:
-            settings[next(iter(operator.inputs))] = settings.pop("input")
+        first = next(iter(operator.inputs))
+        if (given := settings.pop("input", settings.pop(first, None))) is not None:
+            settings[_input_for(operator, scope.get(str(given)))] = given
+        for choices in operator.either:
+            settings |= dict.fromkeys(_passed_over(choices, settings, scope), "none")
         renamed = settings.pop("output", None)
         names = input_names(operator, {name: settings.pop(name, None) for name in operator.inputs}, scope)
         inputs = {
@@ -172,6 +175,29 @@ def bind(operator: AnyOperator, settings: Mapping[str, Any], scope: Scope) -> tu
             return step, {prefix + value.variable.name: value for value in step.outputs}
         default = names.get("picture", "picture") if operator.is_filter else operator.outputs[0].name
         return step, {str(renamed or default): step.outputs[0]}
+
+
+def _input_for(operator: AnyOperator, value: Value | None) -> str:
+    """The input that `input` sets: the first, unless the value is plainly one of its alternatives."""
+    for name in operator.either[0] if operator.either and value else ():
+        assert value
+        given, known = value.variable, KNOWN[name]
+        if (
+            given.is_named(name)
+            or given.kind == known.kind == "field"
+            or given.dtype == known.dtype == "int32"
+        ):
+            return name
+    return next(iter(operator.inputs))
+
+
+def _passed_over(choices: Sequence[str], settings: Mapping[str, Any], scope: Scope) -> set[str]:
+    named = [name for name in choices if settings.get(name, "none") != "none"]
+    offered = [name for name in choices if name in scope and name not in settings]
+    made = [name for name, value in scope.items() if name in offered and (value.step or value.chosen)]
+    if len(chosen := named or made[-1:] or offered[:1]) != 1:
+        raise FoveateError(f"needs one variable to read, as either {' or '.join(choices)}")
+    return {*choices} - {*chosen}
 
 
 def input_names(operator: AnyOperator, chosen: Mapping[str, Any], scope: Scope) -> dict[str, str]:
@@ -191,7 +217,10 @@ def _default_input(operator: AnyOperator, name: str, scope: Scope) -> str:
     made = {key: value.variable for key, value in scope.items() if value.step or value.chosen}
     stored: Sequence[str]
     if name == "picture":
-        latest, stored = [key for key, variable in made.items() if variable.is_raster], PICTURES
+        latest, stored = (
+            [key for key, variable in made.items() if variable.kind in ("image", "map")],
+            PICTURES,
+        )
     elif name == "image" and "mask" in operator.inputs:  # it repairs or scores a result
         latest, stored = [key for key, variable in made.items() if _is_result(key, variable)], RESULTS
     else:
@@ -218,7 +247,9 @@ def find_input(wanted: Variable, name: str, scope: Scope) -> Value:
             raise FoveateError(f"needs the variable {name!r}, which nothing has made yet (there is: {held})")
         raise unknown("variable", name, scope)
     found = scope[name].variable.kind
-    accepted = {"image": ("image", "map"), "any": (found,)}.get(wanted.kind, (wanted.kind,))
+    accepted = {"image": ("image", "map"), "stack": ("stack", "map"), "any": (found,)}.get(
+        wanted.kind, (wanted.kind,)
+    )
     if found not in accepted:
         article = "a colour image" if found == "image" else f"a {found}"
         raise FoveateError(f"its input {wanted.name!r} must be a {wanted.kind}, and {name!r} is {article}")

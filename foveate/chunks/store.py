@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from fnmatch import translate
 from functools import cached_property
 
@@ -11,6 +11,7 @@ import numpy as np
 from foveate.chunks.group import Group
 from foveate.chunks.location import Address, Location
 from foveate.chunks.shards import Raster
+from foveate.chunks.stacks import stack_digests, stacks_in
 from foveate.chunks.variables import DIMS, Array, Variable
 from foveate.errors import FoveateError, located, unknown
 
@@ -68,9 +69,27 @@ class Store:
     def raster(self, name: str) -> Raster:
         return Raster(self.location / name, self.group.arrays[name])
 
+    @cached_property
+    def stacks(self) -> dict[str, list[str]]:
+        return stacks_in(self.variables)
+
+    def digests(self, variable: str) -> Array | None:
+        """None for what no item can lack, such as its shape."""
+        if variable in self.stacks:
+            return stack_digests([self.column(f"{layer}_digest") for layer in self.stacks[variable]])
+        return self.column(f"{variable}_digest") if variable in self.variables else None
+
     def has(self, variable: str) -> Array:
         """Which items have a value of the variable."""
-        return self.column(f"{variable}_digest") != 0
+        digests = self.digests(variable)
+        return np.ones(len(self), bool) if digests is None else digests != 0
+
+    def having(self, positions: Array, variables: Iterable[str]) -> Array:
+        """Those of the items that have all the variables."""
+        for name in sorted(variables):
+            if not len(positions := positions[self.has(name)[positions]]):
+                raise FoveateError(f"none of the selected items has {name!r}")
+        return positions
 
     def select(
         self, split: str | Sequence[str] | None = None, items: str | Sequence[str] | None = None

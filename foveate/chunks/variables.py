@@ -11,7 +11,7 @@ from foveate.errors import FoveateError, unknown
 
 Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int, int]
-Kind: TypeAlias = Literal["image", "map", "score", "fixation", "shape", "camera", "any"]
+Kind: TypeAlias = Literal["image", "map", "field", "stack", "score", "fixation", "shape", "camera", "any"]
 
 MAX_PIXELS = 2**30
 
@@ -23,7 +23,8 @@ class Variable:
     Parameters
     ----------
     kind
-        `image` is `(y, x)` or `(y, x, 3)`; `map` is `(y, x)`; `score` is one number; `fixation` is one
+        `image` is `(y, x)` or `(y, x, 3)`; `map` is `(y, x)`; `field` is `(y, x, 2)`; `stack` is
+        `(layer, y, x)`; `score` is one number; `fixation` is one
         number per fixation; `shape` is `(height, width)`; `camera` is a 3x4 projection matrix; `any` is taken
         as it is stored.
     dtype
@@ -42,17 +43,27 @@ class Variable:
 
     @property
     def has_unknowns(self) -> bool:
-        """Depth and disparity, under names such as `left_disparity` too, are NaN where they are unknown."""
-        return self.kind == "map" and not {"depth", "disparity"}.isdisjoint(self.name.split("_"))
+        """Flow, depth and disparity, under names such as `left_disparity` too, are NaN where unknown."""
+        return self.kind == "field" or (self.kind == "map" and self.is_named("depth", "disparity"))
+
+    def is_named(self, *words: str) -> bool:
+        return not set(words).isdisjoint(self.name.split("_"))
+
+    @property
+    def channels(self) -> tuple[int, ...]:
+        """Its size in a store past y and x."""
+        return {"image": (3,), "field": (2,)}.get(self.kind, ())
 
     @property
     def is_raster(self) -> bool:
-        return self.kind in ("image", "map")
+        return self.kind in ("image", "map", "field")
 
     def check(self, value: Any) -> Any:
         """Return the value in the form that operators take, or say what is wrong with it."""
         if self.kind == "shape":
             return _checked_shape(value)
+        if self.kind == "stack" and isinstance(value, list | tuple) and len(set(map(np.shape, value))) > 1:
+            raise FoveateError(f"the layers of {self.name} differ in size")
         array = np.asarray(value)
         if self.kind == "any":
             return array
@@ -68,7 +79,12 @@ class Variable:
             if array.ndim > 1:
                 raise FoveateError(f"{self.name} must be a flat list, not an array of shape {array.shape}")
             return np.ascontiguousarray(array, np.float64)
-        return self._checked_raster(array)
+        return self._checked_stack(array) if self.kind == "stack" else self._checked_raster(array)
+
+    def _checked_stack(self, array: Array) -> Array:
+        if array.ndim not in (2, 3) or not array.size:
+            raise FoveateError(f"{self.name} must have the shape (layer, y, x) or (y, x), not {array.shape}")
+        return np.stack([self._checked_raster(layer) for layer in array.reshape(-1, *array.shape[-2:])])
 
     def _checked_camera(self, matrix: Array) -> Array:
         if matrix.shape != (3, 4) or not np.isfinite(matrix).all():
@@ -84,8 +100,9 @@ class Variable:
             array = array[..., 0]
         if self.kind == "image" and array.ndim == 3 and array.shape[2] == 4:
             array = array[..., :3]
-        if array.size == 0 or not (array.ndim == 2 or (self.kind == "image" and array.shape[2:] == (3,))):
-            wanted = "(y, x) or (y, x, 3)" if self.kind == "image" else "(y, x)"
+        grey = array.ndim == 2 and self.kind != "field"
+        if array.size == 0 or not (grey or (array.ndim == 3 and array.shape[2:] == self.channels)):
+            wanted = {"image": "(y, x) or (y, x, 3)", "field": "(y, x, 2)"}.get(self.kind, "(y, x)")
             raise FoveateError(f"{self.name} must have the shape {wanted}, not {array.shape}")
         if array.dtype.kind == "f" and not (
             (valid := ~np.isinf(array) if self.has_unknowns else np.isfinite(array)).all()
@@ -143,6 +160,7 @@ DIMS: dict[Kind, tuple[str, ...]] = {
     "score": ("item",),
     "map": ("item", "y", "x"),
     "image": ("item", "y", "x", "channel"),
+    "field": ("item", "y", "x", "component"),
     "camera": ("item", "image_axis", "world_axis"),
 }
 
@@ -167,6 +185,13 @@ KNOWN = {
             for side in ("left", "right")
             for name, kind in OF_A_VIEW.items()
         ),
+        Variable("labels", "map", "a number for each region", "int32"),
+        Variable("boundary", "map", "how surely each pixel is on a boundary, within 0..1"),
+        Variable("hierarchy", "field", "the level at which a pixel joins its right and its lower neighbour"),
+        Variable("energy", "map", "the strength of edges"),
+        Variable("affinity", "any", "how alike each two regions are, in the order of their labels"),
+        Variable("truths", "stack", "each person's boundaries"),
+        Variable("segmentations", "stack", "each person's regions"),
         Variable("pixels_per_degree", "score", "the item's pixels in one degree of visual angle"),
         Variable("shape", "shape", "the item's (height, width)"),
         Variable("x", "fixation", "fixations' columns; pixel i covers [i, i + 1)"),
@@ -187,7 +212,7 @@ PICTURES = ("saliency", "image")
 RESULTS = ("inpainted", "view", "image")
 
 _RESERVED = re.compile(
-    r"item(_index)?|height|width|split|channel|(image|world)_axis|file_stamp"
+    r"item(_index)?|height|width|split|channel|component|(image|world)_axis|file_stamp"
     r"|fixations?(_.*)?|.*_(digest|native)"
     r"|picture|others|shape|x|y|observer|condition|rank|duration|pixels_per_degree"
 )

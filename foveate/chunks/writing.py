@@ -1,6 +1,6 @@
 """All-or-nothing changes to a store. Workers write whole shards; the driver writes the rest."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -57,6 +57,19 @@ class Writer:
         # Another tool's array may be there without being listed at the root.
         if name in self.changes.arrays or (location / name / "zarr.json").exists():
             raise FoveateError(f"{location}: already has {shown or repr(name)}; --overwrite replaces it")
+
+    def vacate(self, name: str, store: Store, keep: Collection[str] = ()) -> None:
+        """Make way for a map or a stack.
+
+        Of an earlier one of that name, only what is written again may stay.
+        """
+        earlier = [each for each in store.stacks.get(name, [name]) if each in store.variables]
+        if self.earlier and earlier and (name in earlier) != (name in keep):
+            raise FoveateError(f"{store.location}: {name!r} cannot be both one map and a stack of several")
+        for each in () if self.earlier else earlier:
+            self.claim(each, repr(name))
+            if each not in keep:
+                self.changes.remove(each, f"{each}_digest", f"{each}_native")
 
     def refuse_change(self, what: str) -> None:
         if not self.overwrite:
@@ -155,8 +168,8 @@ class Writer:
             self.claim(output.variable.name)
         names = [output.variable.name for output in outputs]
         grown = [name for name in names if self.earlier and name in self.earlier]
-        if names[0] in grown:
-            positions = self._without_unchanged(names[0], positions, produce, runner)
+        if grown:
+            positions = self._without_unchanged(names, positions, produce, runner)
         if not len(positions):
             return
         given = np.isin(np.arange(len(self.heights)), positions)
@@ -185,22 +198,26 @@ class Writer:
         assert self.earlier
         return f"item {self.earlier.names[position]!r}"
 
-    def _without_unchanged(self, name: str, positions: Array, produce: Producer, runner: Runner) -> Array:
-        stored = self.kept(f"{name}_digest", np.uint64)
-        again, same = positions[stored[positions] != 0], np.zeros(len(stored), bool)
+    def _without_unchanged(
+        self, names: Sequence[str], positions: Array, produce: Producer, runner: Runner
+    ) -> Array:
+        stored = np.stack([self.kept(f"{name}_digest", np.uint64) for name in names], axis=1)
+        again, same = positions[stored[positions].any(axis=1)], np.zeros(stored.shape, bool)
         if len(again):
             batches = np.array_split(again, -(-len(again) // 32))
             runner.map(
                 _compare,
-                (produce, name, stored),
+                (produce, names, stored),
                 batches,
                 same.__setitem__,
                 label="compare",
                 total=len(again),
             )
-        for position in again[~same[again]][:1]:
-            self.refuse_change(f"the {name} of {self._name(position)}")
-        return positions[~same[positions]]
+        for position, at in np.argwhere(
+            ~same & (stored != 0) & np.isin(np.arange(len(same)), again)[:, None]
+        )[:1]:
+            self.refuse_change(f"the {names[at]} of {self._name(position)}")
+        return positions[~same[positions].all(axis=1)]
 
     def _notes(self, variable: Variable) -> Array:
         """Each item's native form, or its score, before any is written."""
@@ -220,10 +237,12 @@ class Writer:
                 if not self.earlier.variables[name].is_raster:
                     raise FoveateError(f"{self.changes.location}: {name!r} is a score, not a map")
                 old = self.earlier.raster(name)
-                kind = "image" if old.colour else variable.kind
+                kind = self.earlier.variables[name].kind if old.colour else variable.kind
+                if (self.earlier.variables[name].kind == "field") != (variable.kind == "field"):
+                    raise FoveateError(f"{self.changes.location}: {name!r} cannot hold both vectors and maps")
                 variable = replace(variable, kind=kind, dtype=np.result_type(old.dtype, variable.dtype).name)
                 # New items join the last shard, which still serves the old metadata if we are interrupted.
-                fits = old.form == native_form(variable.dtype, kind == "image") and layout.is_like(old)
+                fits = old.form == native_form(variable.dtype, kind != "map") and layout.is_like(old)
                 if fits and first >= len(self.earlier):
                     rasters[name] = Raster(old.location, self.changes.arrays[name])
                     old.remove_shards_past(self.earlier.heights, self.earlier.widths)
@@ -234,7 +253,7 @@ class Writer:
         return rasters, {name: first // count * count if name in in_place else 0 for name in rasters}
 
     def _new_raster(self, variable: Variable, attributes: Mapping[str, Any], layout: Layout) -> Raster:
-        channels = (3,) if variable.kind == "image" else ()
+        channels = variable.channels
         metadata = self.changes.declare(
             variable.name,
             (len(self.heights), *layout.canvas, *channels),
@@ -247,10 +266,15 @@ class Writer:
         return Raster(self.changes.location / variable.name, metadata)
 
 
-def _compare(job: tuple[Producer, str, Array], positions: Array) -> list[bool]:
-    produce, name, stored = job
-    pairs = zip(produce(positions), stored[positions].tolist(), strict=True)
-    return [matches(values[name], expected) for values, expected in pairs]
+def _compare(job: tuple[Producer, Sequence[str], Array], positions: Array) -> list[list[bool]]:
+    produce, names, stored = job
+    return [
+        [
+            matches(values[name], known) if name in values else not known
+            for name, known in zip(names, row, strict=True)
+        ]
+        for values, row in zip(produce(positions), stored[positions].tolist(), strict=True)
+    ]
 
 
 def refuse_existing(location: Location, overwrite: bool) -> None:

@@ -72,7 +72,7 @@ def score(*tokens: Token) -> int:
 
     Usage: foveate score SUITE STORE [--csv FILE] [--PARAMETER VALUE]
 
-    SUITE is saliency, or any operator that gives scores.
+    SUITE is saliency, quality, codec, boundaries, regions, partitions, or any operator that gives scores.
     `foveate score SUITE --help` gives its options.
     """
     return _dispatch(score, _score, tokens)
@@ -105,6 +105,9 @@ def _score(
     /,
     *,
     csv: Annotated[str | None, Parameter(help="Write a row per item to this file.")] = None,
+    curve: Annotated[
+        str | None, Parameter(help="Write the scores by threshold, if any, to this CSV file.")
+    ] = None,
     split: Split = None,
     items: Items = None,
     overwrite: Annotated[bool, Parameter(help="Let --csv replace a file that holds something else.")] = False,
@@ -119,12 +122,22 @@ def _score(
     from foveate.datasets.spreadsheet import write_csv
 
     job = Job.plan(store, operator, settings, split, items)
-    if csv and not overwrite:
-        _refuse_other_content(Location.of(csv), job)
-    scores, failures = job.score(cluster, workers, progress=True)
+    if curve and not operator.pooling:
+        raise FoveateError(f"--curve does not apply to {operator.name}, which has no thresholds")
+    for file, header in ((csv, ",".join(["item", *job.outputs]) + "\n"), (curve, "threshold,")):
+        if file and not overwrite:
+            _refuse_other_content(Location.of(file), header.encode())
+    scores, pooled, failures = job.score(cluster, workers, progress=True)
     if csv:
         write_csv(Location.of(csv), {"item": job.names, **scores})
+    if curve and pooled:
+        write_csv(Location.of(curve), pooled.curve)
     out.print(f"{operator.summary}\n{_settings(job)}; {_coverage(job)}")
+    if pooled:
+        print_table(("score", "all items together"), pooled.scores.items())
+        out.print(
+            "Each item at its own best threshold:" if len(pooled.curve["threshold"]) > 1 else "By item:"
+        )
     known = {name: values[~np.isnan(values)] for name, values in scores.items()}
     print_table(
         ("score", "mean", "items"),
@@ -133,9 +146,8 @@ def _score(
     return report_failures(failures)
 
 
-def _refuse_other_content(file: "Location", job: "Job") -> None:
+def _refuse_other_content(file: "Location", header: bytes) -> None:
     """Naming the file asks to replace an earlier table of these scores, but nothing else."""
-    header = ",".join(["item", *job.outputs]).encode() + b"\n"
     if not file.is_stream and file.exists() and file.read(0, len(header)) not in (header, b""):
         raise FoveateError(f"{file}: exists and is not a table of these scores; --overwrite replaces it")
 
@@ -143,7 +155,7 @@ def _refuse_other_content(file: "Location", job: "Job") -> None:
 def _coverage(job: "Job") -> str:
     if len(job.source) == job.selected:
         return f"{job.selected:,} items"
-    inputs = some(sorted(job.step.sources & job.store.variables.keys()))
+    inputs = some(sorted(name for name in job.step.sources if job.store.digests(name) is not None))
     return f"the {len(job.source):,} of {job.selected:,} items that have {inputs}"
 
 
@@ -151,7 +163,7 @@ def _settings(job: "Job") -> str:
     read = {
         name: value.origin
         for name, value in job.step.inputs.items()
-        if value.variable.is_raster and name != "others"
+        if (value.variable.is_raster or value.variable.kind == "stack") and name != "others"
     }
     unused = {name: "none" for name in job.step.operator.optional_maps if name not in job.step.inputs}
     return ", ".join(f"{name}={value}" for name, value in (read | unused | job.step.settings).items())
@@ -176,7 +188,7 @@ def _options(operator: "AnyOperator") -> list[inspect.Parameter]:
     kinds = {name: operator.parameter_type(name) for name in operator.parameters}
     options = options_of(operator.function, kinds, group)
     for at, (name, variable) in enumerate(operator.inputs.items()):
-        if variable.kind in ("image", "map", "camera", "any") and name not in ("others", *COLUMNS):
+        if variable.kind not in ("score", "shape") and name not in ("others", *COLUMNS):
             flags = [f"--{name.replace('_', '-')}", *["--input"] * (at == 0 and name != "input")]
             text = f"Read {name} from this variable, or from this operator."
             options.append(option(name, str | None, None, name=flags, help=text, group=group))

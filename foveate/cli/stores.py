@@ -46,7 +46,7 @@ def import_(
     source
         The folder to read.
     format
-        folder, osie, middlebury, msr, yuv or rgbd.
+        folder, osie, middlebury, msr, yuv, rgbd or bsds.
     scale
         rgbd: metres for each step of the depth's values. middlebury: pixels for each step of the disparity's.
     offset
@@ -216,7 +216,7 @@ def info(store: StoreArgument, /) -> None:
         made = opened.group.arrays[name]["attributes"]
         settings = ", ".join(f"{key}={value}" for key, value in made.get("parameters", {}).items())
         origin = f"{made['operator']}({settings})" if "operator" in made else "files"
-        form = {"image": "RGB", "map": "grey"}.get(variable.kind, variable.kind)
+        form = {"image": "RGB", "map": "grey", "field": "vectors"}.get(variable.kind, variable.kind)
         rows.append((name, f"{variable.dtype} {form}", int(opened.has(name).sum()), origin))
     print_table(("variable", "type", "items", "from"), rows)
 

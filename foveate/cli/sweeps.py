@@ -47,11 +47,18 @@ def _show(summary: "Summary", out: str) -> int:
     best = list(summary.means.items())[:_SHOWN]
     if best and summary.ceiling:
         best.insert(0, ("human ceiling", {name: summary.ceiling.get(name) for name in best[0][1]}))
-    rows = ((label, *(nan if mean is None else mean for mean in means.values())) for label, means in best)
-    print_table(("configuration", *(best[0][1] if best else ())), rows)
+    _print_scores(best)
+    if summary.pooled:
+        console.out.print("All items together:")
+        _print_scores(list(summary.pooled.items())[:_SHOWN])
     counts = f"{summary.computed:,} results computed, {summary.reused:,} reused, {summary.failed:,} failed"
     console.out.print(f"{counts}. Report: {out.rstrip('/')}/{REPORT}")
     return report_failures(summary.causes)
+
+
+def _print_scores(scores: list[tuple[str, dict[str, float | None]]]) -> None:
+    rows = ((label, *(nan if value is None else value for value in own.values())) for label, own in scores)
+    print_table(("configuration", *(scores[0][1] if scores else ())), rows)
 
 
 def demo(

@@ -21,6 +21,7 @@ from foveate.errors import FoveateError
 FORMAT_VERSION = 1
 
 REPORT = "report.html"
+_POOLED = "pooled.csv"
 _FILES = ("results.csv", "failures.csv", REPORT)
 
 
@@ -39,7 +40,9 @@ class SweepFolder:
     def claimed(self) -> Iterator["SweepFolder"]:
         """Hold the folder for one run."""
         if not (self._lock.exists() or self._read_manifest()):
-            for name in {*_FILES, "results.zarr", "manifest.json", "ledger"} & set(self.location.names()):
+            for name in {*_FILES, _POOLED, "results.zarr", "manifest.json", "ledger"} & set(
+                self.location.names()
+            ):
                 raise FoveateError(
                     f"{self.location / name}: exists, and no sweep wrote it; choose another --out"
                 )
@@ -105,7 +108,8 @@ class SweepFolder:
             arrays = [
                 self.arrays / file for file in sorted(self.arrays.files()) if ".foveate-lock" not in file
             ]
-            for file in [*(self.location / name for name in _FILES), *arrays]:
+            names = [*_FILES, *{_POOLED} & set(self.location.names())]
+            for file in [*(self.location / name for name in names), *arrays]:
                 checksum.update(file.read())
         except FileNotFoundError:
             return ""
@@ -136,6 +140,10 @@ class SweepFolder:
         rows |= settings(np.tile(np.arange(len(points)), len(names)))
         rows |= {name: values.ravel() for name, values in results.scores.items()}
         write_csv(self.location / "results.csv", rows)
+        if results.pooled_scores:
+            write_csv(self.location / _POOLED, settings(np.arange(len(points))) | results.pooled_scores)
+        elif self._earlier.get("summary", {}).get("pooled"):
+            (self.location / _POOLED).remove()
         failed = {"item": np.array([failure.item for failure in results.failures], object)}
         failed |= settings(np.array([failure.configuration for failure in results.failures], int))
         failed["reason"] = np.array([failure.cause for failure in results.failures], object)

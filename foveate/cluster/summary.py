@@ -11,6 +11,7 @@ class Summary(BaseModel):
     items: int
     means: dict[str, dict[str, float | None]]
     ceiling: dict[str, float] = {}
+    pooled: dict[str, dict[str, float | None]] = {}
     computed: int
     reused: int
     failed: int

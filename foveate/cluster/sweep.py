@@ -14,7 +14,8 @@ from xxhash import xxh3_128_hexdigest
 from foveate import __version__
 from foveate.chunks.digests import checksum
 from foveate.chunks.location import Address, Location
-from foveate.chunks.scoring import Scored, score_missing
+from foveate.chunks.pooling import Pooled
+from foveate.chunks.scoring import Scored, count_width, pooled, score_missing
 from foveate.chunks.source import Source, readable_variables
 from foveate.chunks.steps import lineage, stored_scope
 from foveate.chunks.store import Store
@@ -53,7 +54,8 @@ class Sweep:
             rank_by = definition.rank_by or next(iter(grid.scores))
             if rank_by not in grid.scores:
                 raise unknown("score to rank by", rank_by, grid.scores)
-            if (count := len(positions) * len(grid.configurations) * len(grid.scores)) > MAX_VALUES:
+            values = len(grid.configurations) * len(grid.scores) + sum(map(count_width, grid.scorers))
+            if (count := len(positions) * values) > MAX_VALUES:
                 raise FoveateError(f"{count:,} scores are past the limit of {MAX_VALUES:,}; divide the sweep")
             if grid.ceiling and len(set(opened.column("fixation_observer").tolist())) < 2:
                 raise FoveateError("ceiling: needs at least two observers, and the store has one")
@@ -140,6 +142,34 @@ class Results:
         places = self.sweep.grid.ceiling_places
         return {name: self.scored.values[step][:, column] for name, (step, column) in places.items()}
 
+    @cached_property
+    def pooled(self) -> list[dict[int, Pooled]]:
+        """For each step that pools counts, each configuration's result over the items that all have."""
+        grid, found = self.sweep.grid, []
+        for name, value in grid.configurations[0].scores.items():
+            assert value.step
+            if value.step.operator.pooling and value.variable is value.step.operator.outputs[0]:
+                steps = [grid.place(number, name)[0] for number in range(len(grid.configurations))]
+                done = self.scored.done[:, steps]
+                items = done[:, done.any(axis=0)].all(axis=1)
+                by_step = {
+                    at: pooled(grid.scorers[at], self.scored.values[at][items & self.scored.done[:, at]])
+                    for at in set(steps)
+                }
+                found.append({number: each for number, at in enumerate(steps) if (each := by_step[at])})
+        return list(filter(None, found))
+
+    @cached_property
+    def pooled_scores(self) -> dict[str, Array]:
+        """Each of those scores by configuration. A name that an earlier step has gets a number."""
+        scores: dict[str, Array] = {}
+        for at, results in enumerate(self.pooled, 1):
+            for name in dict.fromkeys(name for each in results.values() for name in each.scores):
+                column = np.full(len(self.sweep.grid.configurations), np.nan)
+                column[list(results)] = [each.scores.get(name, np.nan) for each in results.values()]
+                scores[f"{name}_{at}" if name in scores or name in self.scores else name] = column
+        return scores
+
     @property
     def arrays(self) -> dict[str, tuple[list[str], Array]]:
         """The coordinates and the scores, each with its dimensions."""
@@ -148,6 +178,10 @@ class Results:
         shape = tuple(map(len, coordinates.values()))
         arrays = {name: ([name], values) for name, values in coordinates.items()}
         arrays |= {f"{name}_ceiling": (["item"], values) for name, values in self.ceiling.items()}
+        arrays |= {
+            name: (list(coordinates)[1:], values.reshape(shape[1:]))
+            for name, values in self.pooled_scores.items()
+        }
         return arrays | {
             name: (list(coordinates), values.reshape(shape)) for name, values in self.scores.items()
         }

@@ -38,8 +38,8 @@ def export(
     Parameters
     ----------
     format
-        By default 8- and 16-bit values go to PNG and others to `.npy`, both unchanged. `png` stretches the
-        others from their minimum to their maximum over 16 bits.
+        By default 8- and 16-bit values go to PNG and others to `.npy`, both unchanged. `png` keeps whole
+        numbers that fit, and stretches the others from their minimum to their maximum over 16 bits.
     """
     opened, target = Store.open(store), Location.of(folder)
     positions = opened.select(split, items)
@@ -101,6 +101,8 @@ def as_npy(pixels: Array) -> bytes:
 
 
 def as_png(pixels: Array) -> bytes:
+    if pixels.dtype.kind in "iu" and pixels.itemsize > 2 and 0 <= pixels.min() <= pixels.max() < 2**16:
+        pixels = pixels.astype(np.uint16)  # labels
     if pixels.dtype not in (np.uint8, np.uint16):
         known = ~np.isnan(pixels)
         above = np.where(known, pixels.astype(np.float64) - np.fmin.reduce(pixels, axis=None), 0)

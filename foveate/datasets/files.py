@@ -52,6 +52,12 @@ def find_files(folder: Path, suffixes: Collection[str]) -> dict[str, Path]:
     return dict(sorted(found.items(), key=lambda entry: (natural_key(entry[0]), entry[0])))
 
 
+def subfolder(folder: Path, name: str) -> Path | None:
+    """Whatever its letter case."""
+    inside = sorted(folder.iterdir()) if folder.is_dir() else []
+    return next((each for each in inside if each.name.lower() == name.lower() and each.is_dir()), None)
+
+
 def natural_key(name: str) -> list[str | int]:
     return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"(\d+)", name))]
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -25,11 +25,15 @@ class Header(NamedTuple):
     dtype: str
     colour: bool
     alpha: bool
+    vectors: bool = False
 
 
 @dataclass(frozen=True)
 class Decoded:
     """Pixels that take more than opening a file: a frame of a video, say, or coded depth. It must pickle."""
+
+    # Whether other variables are decoded from the same file.
+    shares_file: ClassVar[bool] = False
 
     path: Path
 

@@ -1,9 +1,8 @@
 """From a source's files to a new store."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -16,18 +15,20 @@ from foveate.chunks.location import Address, Location
 from foveate.chunks.parameters import checked, own_options
 from foveate.chunks.runner import Runner
 from foveate.chunks.store import Store
-from foveate.chunks.variables import Array, Variable, size_text
-from foveate.chunks.writing import Output, Writer, creating, refuse_existing, updating
+from foveate.chunks.variables import size_text
+from foveate.chunks.writing import Writer, creating, refuse_existing, updating
+from foveate.datasets.bsds import list_bsds
 from foveate.datasets.files import natural_key
 from foveate.datasets.folder import list_folder
-from foveate.datasets.images import Decoded, Entry, Header, common_dtype, file_of, read_headers, read_pixels
+from foveate.datasets.images import Decoded, Entry, Header, file_of
+from foveate.datasets.layers import headers_of, write_layers
 from foveate.datasets.listing import Listing
 from foveate.datasets.osie import list_osie
 from foveate.datasets.views.middlebury import list_middlebury
 from foveate.datasets.views.msr import list_msr
 from foveate.datasets.views.rgbd import list_rgbd
 from foveate.datasets.views.yuv import list_yuv
-from foveate.errors import FoveateError, located, unknown
+from foveate.errors import FoveateError, unknown
 
 # Each lists a source. Its keyword-only parameters are the options that the format takes.
 FORMATS: dict[str, Callable[..., Listing]] = {
@@ -37,6 +38,7 @@ FORMATS: dict[str, Callable[..., Listing]] = {
     "msr": list_msr,
     "yuv": list_yuv,
     "rgbd": list_rgbd,
+    "bsds": list_bsds,
 }
 
 
@@ -103,20 +105,12 @@ def write_listing(listing: Listing, writer: Writer, runner: Runner) -> None:
             for variable, entry in own.items():
                 # Text takes less memory than a path, and pickles faster.
                 wanted[variable][places[name]] = str(entry) if isinstance(entry, Path) else entry
-    found = iter(read_headers([entry for entries in wanted.values() for entry in entries.values()], runner))
-    headers = {
-        variable: {position: next(found) for position in entries} for variable, entries in wanted.items()
-    }
+    headers = headers_of(wanted, runner)
     _add_items(list(places), wanted, headers, writer)
     _write_details(listing, places, writer)
     if wanted:
         writer.changes.write("file_stamp", stamps, ["item"])
-    for variable, entries in wanted.items():
-        outputs = _outputs(variable, list(headers[variable].values()))
-        produce = partial(
-            _decode, [output.variable for output in outputs], entries, writer.heights, writer.widths
-        )
-        writer.write_variables(outputs, np.array(list(entries)), produce, runner, "import")
+    write_layers(wanted, headers, writer, runner, "import")
 
 
 def _add_items(
@@ -172,27 +166,3 @@ def _stamp(entries: Iterable[Entry]) -> int:
         )
         parts.append(f"{status.st_size} {status.st_mtime_ns}{decoding}")
     return xxh3_64_intdigest(" ".join(parts).encode()) | 1
-
-
-def _outputs(name: str, headers: Sequence[Header]) -> list[Output]:
-    colour = any(header.colour for header in headers)
-    variables = [Variable(name, "image" if colour else "map", dtype=common_dtype(headers))]
-    if name == "image" and (with_alpha := [header for header in headers if header.alpha]):
-        variables.append(Variable("alpha", dtype=common_dtype(with_alpha)))
-    return list(map(Output, variables))
-
-
-def _decode(
-    variables: Sequence[Variable],
-    entries: Mapping[int, Entry],
-    heights: Array,
-    widths: Array,
-    positions: Array,
-) -> Iterator[dict[str, Array]]:
-    for position in positions.tolist():
-        pixels, alpha = read_pixels(entries[position])
-        with located(file_of(entries[position])):
-            if pixels.shape[:2] != (heights[position], widths[position]):
-                raise FoveateError(f"decodes to {size_text(pixels.shape)}, not the size in its header")
-            values = {variables[0].name: variables[0].check(pixels)}
-        yield values if alpha is None or len(variables) == 1 else values | {"alpha": alpha}

@@ -1,6 +1,7 @@
 """A folder with one map per item, such as another model's predictions."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -9,12 +10,15 @@ import numpy as np
 
 from foveate.chunks.location import Address
 from foveate.chunks.runner import Runner
+from foveate.chunks.stacks import stacks_in
 from foveate.chunks.store import Store
 from foveate.chunks.variables import Array, Variable, check_name, size_text
-from foveate.chunks.writing import Output, updating
-from foveate.datasets.depth import Coding
+from foveate.chunks.writing import updating
+from foveate.datasets.depth import CodedMap, Coding
 from foveate.datasets.files import MAP_SUFFIXES, find_files
-from foveate.datasets.images import as_grey, common_dtype, read_headers, read_pixels
+from foveate.datasets.images import Decoded, Entry, Header, as_grey, file_of, read_header, read_pixels
+from foveate.datasets.labels import STACKS, label_layers
+from foveate.datasets.layers import headers_of, write_layers
 from foveate.datasets.names import ItemNames
 from foveate.errors import FoveateError, located
 
@@ -31,7 +35,7 @@ def add_maps(
     overwrite: bool = False,
     runner: Runner | None = None,
 ) -> int:
-    """Add images or `.npy` files, matched to the items by name. Returns how many there were.
+    """Add images or `.npy` files, matched to the items by name. Returns how many items got one.
 
     Parameters
     ----------
@@ -48,25 +52,35 @@ def add_maps(
         raise FoveateError(f"--scale and --offset are for depth and disparity, not for {variable!r}")
     if log_density and measured:
         raise FoveateError(f"--log-density does not apply to {variable}")
+    segmented = Variable(variable).is_named("boundary", "hierarchy", "ucm", "ucm2", "segs", *STACKS)
     opened, runner = Store.open(store), runner or Runner()
     with updating(opened, overwrite, append) as writer:
         writer.claim(variable)
-        paths = _by_position(find_files(Path(folder), MAP_SUFFIXES), ItemNames(opened.names))
-        headers = read_headers(list(paths.values()), runner)
-        for (position, path), header in zip(paths.items(), headers, strict=True):
-            size = opened.heights[position], opened.widths[position]
-            if header[:2] != size:
-                raise FoveateError(f"{path}: the map is {size_text(header[:2])}, its image {size_text(size)}")
-        stored = Variable(variable, dtype="float64" if log_density else common_dtype(headers))
-        convert: Callable[[Array], Array] = _density if log_density else np.asarray
-        if measured:
-            stored, convert = Variable(variable), Coding(variable, scale, offset).decode
-        produce = partial(_decode, stored, paths, convert)
-        writer.write_variables([Output(stored)], np.array(sorted(paths)), produce, runner, "add")
-    return len(paths)
+        files, items = (
+            find_files(Path(folder), (*MAP_SUFFIXES, *[".mat"] * segmented)),
+            ItemNames(opened.names),
+        )
+        if Variable(variable).is_named(*STACKS) or any(
+            path.suffix.lower() == ".mat" for path in files.values()
+        ):
+            layers = label_layers(variable, files, items)
+        else:
+            decoded: Callable[[Path], Entry] = _LogDensity if log_density else GreyMap
+            decoded = partial(CodedMap, coding=Coding(variable, scale, offset)) if measured else decoded
+            layers = {variable: {at: decoded(path) for at, path in by_position(files, items).items()}}
+        headers = headers_of(layers, runner)
+        for name, position in ((each, at) for each in layers for at in layers[each]):
+            found, size = headers[name][position][:2], (opened.heights[position], opened.widths[position])
+            if found != size:
+                path = file_of(layers[name][position])
+                raise FoveateError(f"{path}: the map is {size_text(found)}, its image {size_text(size)}")
+        for name in {variable, *stacks_in({name: Variable(name) for name in layers})}:
+            writer.vacate(name, opened, keep=layers)
+        write_layers(layers, headers, writer, runner, "add")
+    return len(set().union(*layers.values()))
 
 
-def _by_position(files: Mapping[str, Path], items: ItemNames) -> dict[int, Path]:
+def by_position(files: Mapping[str, Path], items: ItemNames) -> dict[int, Path]:
     paths: dict[int, Path] = {}
     for name, path in files.items():
         with located(path):
@@ -75,14 +89,24 @@ def _by_position(files: Mapping[str, Path], items: ItemNames) -> dict[int, Path]
     return paths
 
 
-def _decode(
-    variable: Variable, paths: Mapping[int, Path], convert: Callable[[Array], Array], positions: Array
-) -> Iterator[dict[str, Array]]:
-    for position in positions.tolist():
-        pixels, _ = read_pixels(paths[position])
-        with located(paths[position]):
-            plane = variable.check(convert(as_grey(pixels)))
-        yield {variable.name: plane}
+@dataclass(frozen=True)
+class GreyMap(Decoded):
+    def header(self) -> Header:
+        return read_header(self.path)._replace(colour=False, alpha=False)
+
+    def read(self) -> Array:
+        pixels, _ = read_pixels(self.path)
+        with located(self.path):
+            return as_grey(pixels)
+
+
+@dataclass(frozen=True)
+class _LogDensity(GreyMap):
+    def header(self) -> Header:
+        return super().header()._replace(dtype="float64")
+
+    def read(self) -> Array:
+        return _density(super().read())
 
 
 def _density(log_density: Array) -> Array:

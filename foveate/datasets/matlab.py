@@ -1,5 +1,6 @@
 """Reading MATLAB files."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,20 @@ from scipy.io import loadmat
 from foveate.errors import FoveateError, reason
 
 
-def read_mat(path: Path, name: str) -> Any:
-    """One variable, with structs as dictionaries."""
+def read_variables(path: Path, names: Sequence[str]) -> dict[str, Any]:
+    """The first of these variables that the file has, with structs as dictionaries."""
+    wanted = f"not a MATLAB file (v7 or older) with `{'` or `'.join(names)}` in it"
     try:
-        return loadmat(path, simplify_cells=True, variable_names=[name])[name]
+        found = loadmat(path, simplify_cells=True, variable_names=list(names))
     except Exception as error:  # scipy raises many types for a broken file
-        raise FoveateError(f"not a MATLAB file (v7 or older) with `{name}` in it ({reason(error)})") from None
+        raise FoveateError(f"{wanted} ({reason(error)})") from None
+    if not (present := [name for name in names if name in found]):
+        raise FoveateError(wanted)
+    return {present[0]: found[present[0]]}
+
+
+def read_mat(path: Path, name: str) -> Any:
+    return read_variables(path, [name])[name]
 
 
 def cells(value: Any) -> list[Any]:

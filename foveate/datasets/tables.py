@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import islice, product
 from pathlib import Path
 from typing import Literal
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -246,7 +247,7 @@ def _read_rows(
                 if "".join(row[width:]).strip() or (len(row) <= max(places) and "".join(row).strip()):
                     raise FoveateError(f"line {line} has {len(row)} cells under a header of {width}")
                 row += [""] * width
-            cells = [row[at].strip() for at in places]
+            cells = [normalize("NFC", row[at].strip()) for at in places]
             if any(cells) and cells != headings:  # joined files repeat their header
                 lines.append(line)
                 for column, cell in zip(columns, cells, strict=True):

@@ -9,7 +9,9 @@ from foveate.errors import FoveateError, unknown
 from foveate.ops.codec.rates import bd_rate
 from foveate.ops.codec.stream import decode_depth, encode_depth
 from foveate.ops.codec.trials import code_camera_views, code_depth, code_views
+from foveate.ops.filters.bilateral import bilateral
 from foveate.ops.filters.gaussian import blur
+from foveate.ops.filters.noise import add_noise
 from foveate.ops.filters.shuffle import block_shuffle
 from foveate.ops.gaze.agreement import congruency, human_ceiling, map_auc
 from foveate.ops.gaze.density import fixation_counts, fixation_density
@@ -23,6 +25,15 @@ from foveate.ops.saliency.mixture import mixture
 from foveate.ops.saliency.priors import center_bias, uniform
 from foveate.ops.saliency.scores import auc, auc_borji, auc_judd, cc, ig, kl, nss, saliency_scores, sauc, sim
 from foveate.ops.saliency.transport import emd
+from foveate.ops.segmentation.boundary_scores import boundary_scores
+from foveate.ops.segmentation.cracks import cut_hierarchy, label_boundaries
+from foveate.ops.segmentation.energy import orientation_energy
+from foveate.ops.segmentation.partition_scores import partition_scores
+from foveate.ops.segmentation.region_scores import region_scores
+from foveate.ops.segmentation.ridges import suppress_non_maxima
+from foveate.ops.segmentation.segment import contours, segment
+from foveate.ops.segmentation.watershed import chunk_graph, watershed
+from foveate.ops.segmentation.wncut import merge_atoms, normalized_cut, region_graph, wncut
 from foveate.ops.synthesis.inpainting import inpaint
 from foveate.ops.synthesis.views import (
     extrapolate_to_camera,

@@ -15,19 +15,11 @@ from foveate.report.ranking import Ranking
 
 _SIDE = 96
 _MOST_ITEMS = 4
-_MOST_KINDS = 4
 
 
 def crops(ranked: Ranking) -> dict[str, Any] | None:
     sweep, grid = ranked.results.sweep, ranked.results.sweep.grid
-    kinds: dict[tuple[Any, ...], int] = {}
-    for place, number in enumerate(ranked.order):
-        named = (value for value in grid.settings(number).values() if isinstance(value, str))
-        kinds.setdefault(tuple(named), place)
-    places = list(dict.fromkeys([*list(kinds.values())[:_MOST_KINDS], *range(len(ranked.order))[-1:]]))
-    scorers: list[Any] = [
-        grid.configurations[ranked.order[place]].scores[ranked.score].step for place in places
-    ]
+    places, scorers = list(ranked.showcase), list(ranked.showcase.values())
     if not scorers or not all({"reference", "image"} <= step.inputs.keys() for step in scorers):
         return None
     rows, values = [], ranked.values(ranked.score)

@@ -12,6 +12,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from foveate.chunks.variables import Array
+from foveate.ops.filters.levels import as_bytes
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
@@ -53,8 +54,7 @@ def figure_uri(figure: Figure) -> str:
 
 def overlay_uri(image: Array, heat: Array | None, x: Array, y: Array) -> str:
     """A thumbnail of the image, tinted by a map, with dots at the fixations."""
-    scale = _THUMBNAIL_SIDE / max(image.shape[:2])
-    size = max(1, round(image.shape[1] * scale)), max(1, round(image.shape[0] * scale))
+    scale, size = _THUMBNAIL_SIDE / max(image.shape[:2]), _thumbnail_size(image)
     shown = _shrunk(image, size) / 255 if image.dtype == np.uint8 else _stretched(_shrunk(image, size))
     shown = np.broadcast_to(np.atleast_3d(shown), (*size[::-1], 3))
     if heat is not None:
@@ -65,7 +65,25 @@ def overlay_uri(image: Array, heat: Array | None, x: Array, y: Array) -> str:
     for centre in (np.stack([x, y], axis=1)[::every] * scale).astype(int).tolist():
         cv2.circle(pixels, centre, 3, (0, 0, 0), -1, cv2.LINE_AA)
         cv2.circle(pixels, centre, 2, (255, 255, 130), -1, cv2.LINE_AA)
-    return _uri("jpeg", cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes())
+    return photo_uri(pixels[..., ::-1])
+
+
+def _thumbnail_size(image: Array) -> tuple[int, int]:
+    scale = _THUMBNAIL_SIDE / max(image.shape[:2])
+    return max(1, round(image.shape[1] * scale)), max(1, round(image.shape[0] * scale))
+
+
+def photo_uri(colours: Array) -> str:
+    """A thumbnail of RGB bytes."""
+    shown = cv2.resize(colours[..., ::-1], _thumbnail_size(colours), interpolation=cv2.INTER_AREA)
+    return _uri("jpeg", cv2.imencode(".jpg", shown, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes())
+
+
+def lines_over(image: Array, strength: Array) -> Array:
+    """RGB bytes of the image, dimmed, with yellow lines that stay visible in a thumbnail."""
+    width = max(1, round(max(strength.shape) / 240))
+    ink = cv2.dilate(strength.astype(np.float32), np.ones((width, width)))[..., None].clip(0, 1)
+    return (0.7 * as_bytes(image) * (1 - ink) + ink * [255, 240, 60]).astype(np.uint8)
 
 
 def crop_uri(pixels: Array, white: float) -> str:

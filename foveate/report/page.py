@@ -6,6 +6,8 @@ from typing import Any
 from foveate.report import sections
 from foveate.report.crops import crops
 from foveate.report.drawing import styled
+from foveate.report.gallery import gallery
+from foveate.report.pooled import pooled
 from foveate.report.ranking import Ranking
 from foveate.report.rates import rates
 from foveate.report.templating import render_template
@@ -13,11 +15,13 @@ from foveate.report.templating import render_template
 # Each fills the template of its own name, or returns None when it has nothing to show.
 SECTIONS: tuple[Callable[[Ranking], Mapping[str, Any] | None], ...] = (
     rates,
+    pooled,
     sections.ranking,
     sections.differences,
     sections.parameters,
     sections.examples,
     crops,
+    gallery,
     sections.failures,
     sections.method,
 )

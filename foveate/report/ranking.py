@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from foveate.chunks.steps import Step
 from foveate.chunks.variables import Array
 from foveate.cluster.summary import Summary
 from foveate.cluster.sweep import Results
 
 RESAMPLES = 1000
 _MOST_CAUSES = 10
+_MOST_KINDS = 4
 _COUNTS_AT_ONCE = 2**22
 
 
@@ -91,6 +93,17 @@ class Ranking:
         """`(item, place)`."""
         return self.results.scores[score][np.ix_(self.items, self.order)]
 
+    @cached_property
+    def showcase(self) -> dict[int, Step]:
+        """The steps that give the ranked score, by place: the best of each kind, then the worst of all."""
+        grid, kinds = self.results.sweep.grid, dict[tuple[str, ...], int]()
+        for place, number in enumerate(self.order):
+            kinds.setdefault(
+                tuple(each for each in grid.settings(number).values() if isinstance(each, str)), place
+            )
+        places = [*list(kinds.values())[:_MOST_KINDS], *range(len(self.order))[-1:]]
+        return {place: grid.scorers[grid.place(self.order[place], self.score)[0]] for place in places}
+
     @property
     def leads(self) -> Array:
         """How far the first configuration is ahead of each other one, on each item."""
@@ -135,6 +148,13 @@ class Ranking:
                 for place, means in enumerate(columns)
             },
             ceiling={name: estimate.mean[0] for name, estimate in self.ceiling.items()},
+            pooled={
+                self.label(place): {
+                    name: values[number] if np.isfinite(values[number]) else None
+                    for name, values in results.pooled_scores.items()
+                }
+                for place, number in enumerate(self.order if results.pooled else ())
+            },
             computed=results.computed,
             reused=results.reused,
             failed=len(results.scored.failures),

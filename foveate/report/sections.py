@@ -14,6 +14,7 @@ from foveate.chunks.steps import Value, computed, lineage
 from foveate.cluster.grid import Axis
 from foveate.errors import FoveateError, some
 from foveate.report.drawing import COLOURS, figure_uri, overlay_uri, short
+from foveate.report.gallery import drawn_inputs
 from foveate.report.ranking import RESAMPLES, Ranking
 
 Content = dict[str, Any] | None
@@ -133,8 +134,8 @@ def examples(ranked: Ranking) -> Content:
     count = min(_EXAMPLES, (len(order) + 1) // 2)
     scorer = sweep.grid.configurations[ranked.order[0]].scores[ranked.score].step
     assert scorer
-    if "reference" in scorer.inputs:
-        return None  # crops show these better
+    if "reference" in scorer.inputs or drawn_inputs(scorer):
+        return None  # crops or the gallery show these better
     maps = (
         value
         for value in scorer.inputs.values()

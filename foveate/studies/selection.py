@@ -47,9 +47,7 @@ def reduction(
         for value in inputs.values()
         for name in (value.step.sources if value.step else [value.variable.name])
     }
-    for name in sorted(sources & store.variables.keys()):
-        if not len(positions := positions[store.has(name)[positions]]):
-            raise FoveateError(f"none of the selected items has {name!r}")
+    positions = store.having(positions, sources)
     extra = {name: scope[name] for name in optional if name in scope}
     return Reduction(
         Source.of(store, positions, {*sources, *extra}), store.column("item")[positions], inputs | extra

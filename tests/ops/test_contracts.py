@@ -21,7 +21,11 @@ from foveate.datasets.importing import write_listing
 from foveate.datasets.listing import Listing
 from tests.support import make_store, save_images, unpadded
 
-pytestmark = pytest.mark.parametrize("operator", ops.registry().values(), ids=list(ops.registry()))
+# An affinity is no map. test_segmentation.py follows it through the interfaces that can carry it.
+OPERATORS = {
+    name: each for name, each in ops.registry().items() if each not in (ops.region_graph, ops.normalized_cut)
+}
+pytestmark = pytest.mark.parametrize("operator", OPERATORS.values(), ids=list(OPERATORS))
 
 LENS = [[50, 0, 25], [0, 50, 20], [0, 0, 1]]
 CAMERAS = {
@@ -29,6 +33,7 @@ CAMERAS = {
     for name, x in (("camera", 0), ("target", 0.04), ("right_camera", 0.1))
 }
 ROLES = {"left": "image", "left_camera": "camera", "reference": "right"}
+ROLES |= {"segmentations": "labels", "energy": "boundary", "hierarchy": "found_hierarchy"}
 ROLES |= {f"{side}_{part}": part for side in ("left", "right") for part in ("depth", "disparity")}
 
 
@@ -38,6 +43,7 @@ def sample(tmp_path_factory):
     foveate.run("fixation_density", made.store, sigma=3)
     for variable, values in views(made).items():
         foveate.add_maps(made.store, variable, save_images(made.folder / variable, values, ".npy"))
+    foveate.run("contours", made.store, output="found")
     others = {name: made.folder / "others" / f"{name}.png" for name in made.images}
     save_images(made.folder / "others", {name: image[::-1] for name, image in made.images.items()})
     cameras = {variable: dict.fromkeys(made.images, camera) for variable, camera in CAMERAS.items()}
@@ -57,7 +63,17 @@ def _installed(operator):
 def views(sample):
     depths = {name: np.where(plane < 0.1, np.nan, 1 + plane) for name, plane in sample.maps.items()}
     holes = {name: np.indices(plane.shape).sum(axis=0) // 4 == 7 for name, plane in sample.maps.items()}
-    return {"depth": depths, "disparity": {name: 5 / depth for name, depth in depths.items()}, "holes": holes}
+    labels = {
+        name: (np.indices(plane.shape).sum(axis=0) // 20).astype(np.int32)
+        for name, plane in sample.maps.items()
+    }
+    return {
+        "depth": depths,
+        "disparity": {name: 5 / depth for name, depth in depths.items()},
+        "holes": holes,
+        "labels": labels,
+        "boundary": {name: plane**4 for name, plane in sample.maps.items()},
+    }
 
 
 def needed(operator, sample):
@@ -86,14 +102,18 @@ def inputs_of(operator, sample, name):
         "others": others,
         "density": ops.fixation_density(shape, x, y, sigma=3),
     }
+    known["found_hierarchy"] = ops.contours(known["image"])["hierarchy"]
     known |= {role: known[variable] for role, variable in ROLES.items()}
     known |= {} if "mask" in operator.optional else {"mask": known["holes"]}
+    for choices in operator.either:
+        for passed_over in [key for key in choices if key in known][1:]:
+            del known[passed_over]
     return {key: known[key] for key in operator.inputs if key in known}
 
 
 def untimed(result):
     return (
-        {key: value for key, value in result.items() if not key.endswith("_ms")}
+        {key: value for key, value in result.items() if not key.endswith(("_ms", "counts"))}
         if isinstance(result, dict)
         else result
     )

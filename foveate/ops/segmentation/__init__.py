@@ -1,0 +1,1 @@
+"""Segmenting images, and scoring boundaries and regions."""

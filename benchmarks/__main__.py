@@ -14,7 +14,17 @@ for library in ("OMP", "OPENBLAS", "MKL", "NUMBA"):
     os.environ[f"{library}_NUM_THREADS"] = "1"
 os.environ["OPENCV_FOR_THREADS_NUM"] = "1"
 
-from benchmarks import clusters, depth_codecs, faults, learning, saliency, scaling, segmentation, synthesis
+from benchmarks import (
+    clusters,
+    depth_codecs,
+    faults,
+    learning,
+    motion,
+    saliency,
+    scaling,
+    segmentation,
+    synthesis,
+)
 from benchmarks.harness import ROOT, Workspace
 
 BENCHMARKS = (
@@ -29,6 +39,8 @@ BENCHMARKS = (
     depth_codecs.codec_speed,
     segmentation.boundary_benchmark,
     segmentation.segmenting,
+    motion.flow,
+    motion.objects,
     scaling.start_up,
     scaling.interfaces,
     scaling.ten_times,

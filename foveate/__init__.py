@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from foveate.ops.saliency.weights import mixture_weights as mixture_weights
     from foveate.report.notebook import view as view
     from foveate.studies.bullet_time import video_bullet_time as video_bullet_time
+    from foveate.studies.clips import track as track
+    from foveate.studies.clips import video_overlay as video_overlay
     from foveate.studies.gaze import study_gaze as study_gaze
     from foveate.studies.mixture import train_mixture as train_mixture
     from foveate.studies.ratings import study_ratings as study_ratings
@@ -54,9 +56,11 @@ _HOMES = {
     "study_gaze": "studies.gaze",
     "study_ratings": "studies.ratings",
     "sweep": "api",
+    "track": "studies.clips",
     "train_mixture": "studies.mixture",
     "train_saliency": "studies.saliency",
     "video_bullet_time": "studies.bullet_time",
+    "video_overlay": "studies.clips",
     "view": "report.notebook",
 }
 

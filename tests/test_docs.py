@@ -87,7 +87,10 @@ def test_the_views_page_on_middlebury(real_data, tmp_path, command, monkeypatch)
 
 @pytest.mark.parametrize(
     ("page", "data", "example", "items"),
-    [("segmentation", {"bsds500": "bsds500"}, "segmentation", "3096")],
+    [
+        ("segmentation", {"bsds500": "bsds500"}, "segmentation", "3096"),
+        ("motion", {"davis": "davis", "middlebury-flow": "middlebury-flow"}, "motion", "camel/00000"),
+    ],
 )
 def test_a_subjects_page_and_its_sweep(
     page, data, example, items, real_data, tmp_path, command, monkeypatch, capsys

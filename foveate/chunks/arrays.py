@@ -115,7 +115,9 @@ def _cut(
 ) -> Array:
     chunk = np.zeros(shape, dtype)
     for target, pixels in zip(chunk, results[name], strict=True):
-        if pixels is not None:
+        if pixels is None and shape[3:] == (2,) and chunk.dtype.kind == "f":
+            target[...] = np.nan  # zeros would be a flow
+        elif pixels is not None:
             pixels = pixels[part]
             target[: pixels.shape[0], : pixels.shape[1]] = (
                 pixels[..., None] if pixels.ndim < target.ndim else pixels

@@ -78,3 +78,9 @@ def aligned_zeros(count: int) -> Array:
     zeros = np.zeros(count + LANES, np.float32)
     skip = (LANES - np.intp(zeros.ctypes.data) // 4 % LANES) % LANES
     return zeros[skip : skip + count]
+
+
+def aligned_empty(shape: tuple[int, ...]) -> Array:
+    """The same outside kernels, and not cleared."""
+    room = np.empty(int(np.prod(shape)) + LANES, np.float32)
+    return room[-room.ctypes.data // 4 % LANES :][: len(room) - LANES].reshape(shape)

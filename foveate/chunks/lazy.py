@@ -14,12 +14,13 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, List, Task, TaskRef
 
 from foveate.chunks.arrays import Blocking, Piece, Slicer
+from foveate.chunks.clips import NEXT, are_consecutive, following
 from foveate.chunks.fixations import Fixations, on_image
 from foveate.chunks.layout import padded_blocks
 from foveate.chunks.location import Address
 from foveate.chunks.operator import AnyOperator, Operator
 from foveate.chunks.regions import Region
-from foveate.chunks.source import Source, derived_variables, fixation_columns, with_roles
+from foveate.chunks.source import Source, derived_variables, fixation_columns, next_frames, with_roles
 from foveate.chunks.stacks import stacks_in
 from foveate.chunks.steps import Schedule, Step, bind, stored_scope
 from foveate.chunks.store import Store
@@ -99,12 +100,15 @@ def apply(dataset: xr.Dataset, operator: AnyOperator, /, **settings: Any) -> xr.
             "apply needs a Dataset with the dimensions item, y and x; isel(item=[i]) keeps item"
         )
     variables = _variables(dataset)
+    paired = next_frames(variables, "clip" in dataset)
+    variables |= paired
     readable = with_roles(variables, dataset.attrs.get("roles", {})) | derived_variables(dataset.__contains__)
     step, outputs = bind(operator, settings, stored_scope(readable))
     operator.require_storable()
     stacks = {name: layers for name, layers in stacks_in(variables).items() if name in step.sources}
     sources = step.sources.union(*stacks.values())
     cameras = {name for name in sources & set(variables) if variables[name].kind == "camera"}
+    given, dataset = dataset, _with_next_frames(dataset) if sources & paired.keys() else dataset
     heights, widths = _sides(dataset, "height", "y"), _sides(dataset, "width", "x")
     inputs = {
         name: _blocked(dataset, variables[name], heights, widths)
@@ -128,7 +132,7 @@ def apply(dataset: xr.Dataset, operator: AnyOperator, /, **settings: Any) -> xr.
     tasks = HighLevelGraph.from_collections(layer, graph, [source, *inputs.values()])  # type: ignore[list-item]
 
     stale = [f"{name}_{suffix}" for name in outputs for suffix in ("digest", "native")]
-    return dataset.drop_vars(stale, errors="ignore").assign(
+    return given.drop_vars(stale, errors="ignore").assign(
         {
             name: xr.Variable(
                 DIMS[value.variable.kind],
@@ -138,6 +142,20 @@ def apply(dataset: xr.Dataset, operator: AnyOperator, /, **settings: Any) -> xr.
             for name, value in outputs.items()
         }
     )
+
+
+def _with_next_frames(dataset: xr.Dataset) -> xr.Dataset:
+    """If the clips' names are lazy too, reading them would compute, so frames must lie side by side."""
+    count, clips = dataset.sizes["item"], dataset["clip"].data
+    numbers = dataset["frame_number"].data if "frame_number" in dataset else np.arange(count)
+    lazy = isinstance(clips, da.Array) or isinstance(numbers, da.Array)
+    later = np.full(count, -1) if lazy else following(clips, numbers)
+    later = np.where(later < 0, np.minimum(np.arange(count) + 1, count - 1), later)
+    present = dask.delayed(are_consecutive)(clips, numbers, later)
+    added = {f"{NEXT}_digest": xr.Variable("item", da.from_delayed(present, (count,), bool))}
+    for suffix in (suffix for suffix in ("", "_native") if f"image{suffix}" in dataset):
+        added[NEXT + suffix] = dataset[f"image{suffix}"].variable.isel(item=later)
+    return dataset.assign(added)
 
 
 def _variables(dataset: xr.Dataset) -> dict[str, Variable]:
@@ -227,7 +245,9 @@ def _apply_piece(
     results: dict[str, list[Any]] = {variable.name: [] for variable in step.operator.outputs}
     for item, get in zip(piece.items, source.getters(np.asarray(piece.items), given), strict=True):
         with located(f"item {source.columns['item'][item]}"):
-            if not piece.region:
+            if NEXT in step.sources and not source.has(NEXT, item):
+                outputs: dict[str, Any] = dict.fromkeys(results)
+            elif not piece.region:
                 outputs = schedule.outputs(get)
             elif (region := piece.region.overlap(Region.whole(source.shape(item)))).is_empty:
                 outputs = dict.fromkeys(results)

@@ -11,6 +11,7 @@ from typing import Any
 from llvmlite import ir
 from llvmlite.binding import get_host_cpu_features
 from numba import extending, types
+from numba.core.cgutils import get_or_insert_function
 from numba.extending import models, overload, register_model
 
 intrinsic: Callable[..., Any] = extending.intrinsic  # callers do not pass its first argument
@@ -60,23 +61,44 @@ def _loader(vector: _VectorType) -> Any:
     return intrinsic(load)
 
 
-def _store(_: Any, array: Any, at: Any, vector: Any, floor: Any) -> Any:
+def _store(_: Any, array: Any, at: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        values, lowest = arguments[2], _spread(context, builder, arguments[3], floor, vector)
-        raised = builder.select(builder.fcmp_ordered(">", values, lowest), values, lowest)
-        builder.store(raised, _pointer(context, builder, array, arguments, vector.count), align=1)
+        builder.store(arguments[2], _pointer(context, builder, array, arguments, vector.count), align=1)
         return context.get_dummy_value()
 
     fits = array.layout == "C" and array.dtype == types.float32
-    return (types.none(array, types.intp, vector, floor), generate) if fits else None
+    return (types.none(array, types.intp, vector), generate) if fits else None
+
+
+def _where_less(_: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        a, b, c, d = (
+            _spread(context, builder, *each, left) for each in zip(arguments, signature.args, strict=True)
+        )
+        return builder.select(builder.fcmp_ordered("<", a, b), c, d)
+
+    return left(left, right, then, otherwise), generate
+
+
+def _unary(name: str) -> Any:
+    def compute(_: Any, vector: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            kind = ir.FunctionType(vector.floats, [vector.floats])
+            return builder.call(
+                get_or_insert_function(builder.module, kind, f"llvm.{name}.v{vector.count}f32"), arguments
+            )
+
+        return vector(vector), generate
+
+    return intrinsic(compute)
 
 
 def _lanes(_: Any, quad: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        values = [builder.extract_element(arguments[0], _INDEX(lane)) for lane in range(4)]
+        values = [builder.extract_element(arguments[0], _INDEX(lane)) for lane in range(quad.count)]
         return context.make_tuple(builder, signature.return_type, values)
 
-    return types.UniTuple(types.float32, 4)(quad), generate
+    return types.UniTuple(types.float32, quad.count)(quad), generate
 
 
 def _arithmetic(symbols: tuple[Any, Any], instruction: str) -> None:
@@ -106,12 +128,16 @@ def _arithmetic(symbols: tuple[Any, Any], instruction: str) -> None:
 _arithmetic((operator.add, operator.iadd), "fadd")
 _arithmetic((operator.sub, operator.isub), "fsub")
 _arithmetic((operator.mul, operator.imul), "fmul")
+_arithmetic((operator.truediv, operator.itruediv), "fdiv")
 
-# Vectors add, subtract and multiply with each other and with numbers.
+# Vectors add, subtract, multiply and divide with each other and with numbers.
 Quad = Any
 # The four values from a flat index of a contiguous array. All four must exist.
 load_quad: Callable[[Any, Any], Quad] = _loader(_VectorType(4))
 load_wide: Callable[[Any, Any], Any] = _loader(_VectorType(WIDE))
-# Writes a vector from a flat index, with each value raised to a floor.
-store_at_least: Callable[[Any, Any, Any, float], None] = intrinsic(_store)
-lanes: Callable[[Quad], tuple[float, float, float, float]] = intrinsic(_lanes)
+store: Callable[[Any, Any, Any], None] = intrinsic(_store)
+lanes: Callable[[Quad], tuple[float, ...]] = intrinsic(_lanes)
+# Lane by lane, the third where the first is less than the second, and else the fourth. The first is a vector.
+where_less: Callable[[Any, Any, Any, Any], Any] = intrinsic(_where_less)
+root: Callable[[Any], Any] = _unary("sqrt")
+magnitude: Callable[[Any], Any] = _unary("fabs")

@@ -1,12 +1,13 @@
 """The selected items of a data set, in a form that travels to workers."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
+from foveate.chunks.clips import NEXT
 from foveate.chunks.digests import checksum, matches
 from foveate.chunks.fixations import COLUMNS, Fixations, Pool
 from foveate.chunks.group import damaged
@@ -27,11 +28,22 @@ def derived_variables(has: Callable[[str], bool]) -> dict[str, Variable]:
 
 
 def readable_variables(store: Store) -> dict[str, Variable]:
-    return with_roles(store.variables, store.roles) | derived_variables(store.__contains__)
+    return with_roles(
+        store.variables | next_frames(store.variables, "clip" in store), store.roles
+    ) | derived_variables(store.__contains__)
+
+
+def next_frames(variables: Mapping[str, Variable], has_clips: bool) -> dict[str, Variable]:
+    return (
+        {NEXT: replace(variables["image"], name=NEXT)}
+        if has_clips and "image" in variables and NEXT not in variables
+        else {}
+    )
 
 
 def with_roles(variables: Mapping[str, Variable], roles: Mapping[str, str]) -> dict[str, Variable]:
     """Add the stacks, and the roles: other names for variables. One that has the name itself goes first."""
+    roles = {"frame": roles.get("image", "image"), **roles}
     stacks = {name: Variable(name, "stack") for name in stacks_in(variables)}
     return {role: variables[name] for role, name in roles.items() if name in variables} | {
         **variables,
@@ -55,6 +67,7 @@ class Source:
     rasters: Mapping[str, Raster] = field(default_factory=dict)
     columns: Mapping[str, Array] = field(default_factory=dict)
     stacks: Mapping[str, list[str]] = field(default_factory=dict)
+    later: "Source | None" = None  # the items' next frames
 
     @classmethod
     def of(cls, store: Store, positions: Array, variables: Collection[str]) -> "Source":
@@ -74,8 +87,17 @@ class Source:
         if wanted := fixation_columns(variables):
             rows = {name: store.column(f"fixation_{name}") for name in wanted}
             fixations = Fixations.of_items(positions, store.column("fixation_item"), rows)
+        paired = NEXT in variables and NEXT not in stored and "clip" in store
+        later = cls.of(store, np.maximum(store.following[positions], 0), ["image"]) if paired else None
         return cls(
-            positions, store.heights[positions], store.widths[positions], fixations, rasters, columns, stacks
+            positions,
+            store.heights[positions],
+            store.widths[positions],
+            fixations,
+            rasters,
+            columns,
+            stacks,
+            later,
         )
 
     def __len__(self) -> int:
@@ -119,6 +141,8 @@ class Source:
             digests = self.columns.get(f"{name}_digest")
             if not self.has(name, item):
                 raise FoveateError(f"this item has no {name!r}")
+            if name == NEXT and self.later:
+                return next(self.later.getters(np.array([item]), region=region))("image")
             if name in self.stacks:
                 return np.stack([get(item, layer) for layer in self.stacks[name] if self.has(layer, item)])
             if name not in readers:

@@ -13,6 +13,7 @@ import numpy as np
 from pydantic_core import to_json, to_jsonable_python
 from xxhash import xxh3_64_hexdigest
 
+from foveate.chunks.clips import NEXT
 from foveate.chunks.fixations import COLUMNS
 from foveate.chunks.operator import AnyOperator
 from foveate.chunks.regions import Region
@@ -84,7 +85,9 @@ class Step:
     @cached_property
     def halo(self) -> int | None:
         """The margin that a region needs, if the step can run on regions at all."""
-        stored = all(value.variable.is_raster and not value.step for value in self.inputs.values())
+        stored = NEXT not in self.sources and all(
+            value.variable.is_raster and not value.step for value in self.inputs.values()
+        )
         return self.operator.reach(self.parameters) if stored else None
 
     def on_region(
@@ -99,7 +102,7 @@ class Step:
 
     @property
     def outputs(self) -> list[Value]:
-        colour = any(value.variable.kind == "image" for value in self.inputs.values())
+        colour = any(value.variable.kind in ("image", "field") for value in self.inputs.values())
         outputs = []
         for variable in self.operator.outputs:
             if variable.dtype == "input":
@@ -240,10 +243,14 @@ def find_input(wanted: Variable, name: str, scope: Scope) -> Value:
     if name not in scope:
         if name in ("x", "y", "others"):
             raise FoveateError("needs fixations; `foveate add STORE fixations TABLE` adds them")
+        if name == NEXT:
+            raise FoveateError("needs the frames of clips; import them with --format frames or video")
         if name in COLUMNS:
             raise FoveateError(f"needs the {name} of each fixation, and these fixations have none")
         if name == wanted.name:
-            held = ", ".join(name for name in scope if name not in (*COLUMNS, *FACTS, "shape", "others"))
+            held = ", ".join(
+                name for name in scope if name not in (*COLUMNS, *FACTS, "shape", "others", "frame")
+            )
             raise FoveateError(f"needs the variable {name!r}, which nothing has made yet (there is: {held})")
         raise unknown("variable", name, scope)
     found = scope[name].variable.kind

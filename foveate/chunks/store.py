@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from foveate.chunks.clips import NEXT, following
 from foveate.chunks.group import Group
 from foveate.chunks.location import Address, Location
 from foveate.chunks.shards import Raster
@@ -73,8 +74,14 @@ class Store:
     def stacks(self) -> dict[str, list[str]]:
         return stacks_in(self.variables)
 
+    @cached_property
+    def following(self) -> Array:
+        return following(self.column("clip"), self.column("frame_number"))
+
     def digests(self, variable: str) -> Array | None:
         """None for what no item can lack, such as its shape."""
+        if variable == NEXT and "clip" in self:
+            return np.where(self.following < 0, np.uint64(0), self.column("image_digest")[self.following])
         if variable in self.stacks:
             return stack_digests([self.column(f"{layer}_digest") for layer in self.stacks[variable]])
         return self.column(f"{variable}_digest") if variable in self.variables else None

@@ -190,6 +190,12 @@ KNOWN = {
         Variable("hierarchy", "field", "the level at which a pixel joins its right and its lower neighbour"),
         Variable("energy", "map", "the strength of edges"),
         Variable("affinity", "any", "how alike each two regions are, in the order of their labels"),
+        Variable("frame", "image", "a frame of a clip"),
+        Variable("next_frame", "image", "the frame after it"),
+        Variable("flow", "field", "(u, v): the pixels by which each moves right and down to the next frame"),
+        Variable("true_flow", "field", "the true flow, NaN where unknown"),
+        Variable("objects", "map", "what moves of itself is not 0", "uint8"),
+        Variable("true_objects", "map", "a number for each true object, and 0 elsewhere"),
         Variable("truths", "stack", "each person's boundaries"),
         Variable("segmentations", "stack", "each person's regions"),
         Variable("pixels_per_degree", "score", "the item's pixels in one degree of visual angle"),
@@ -212,7 +218,7 @@ PICTURES = ("saliency", "image")
 RESULTS = ("inpainted", "view", "image")
 
 _RESERVED = re.compile(
-    r"item(_index)?|height|width|split|channel|component|(image|world)_axis|file_stamp"
+    r"item(_index)?|height|width|split|channel|component|(image|world)_axis|file_stamp|clip|frame_number"
     r"|fixations?(_.*)?|.*_(digest|native)"
     r"|picture|others|shape|x|y|observer|condition|rank|duration|pixels_per_degree"
 )

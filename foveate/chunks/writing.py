@@ -1,5 +1,6 @@
 """All-or-nothing changes to a store. Workers write whole shards; the driver writes the rest."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -17,10 +18,10 @@ from foveate.chunks.runner import Runner
 from foveate.chunks.shards import Raster, native_form
 from foveate.chunks.source import Source
 from foveate.chunks.store import Store
-from foveate.chunks.variables import DIMS, FACTS, Array, Variable, blanks, check_name
+from foveate.chunks.variables import DIMS, FACTS, Array, Variable, blanks, check_name, size_text
 from foveate.errors import FoveateError
 
-_COORDINATES = ("item_index", "height", "width", "split", "file_stamp", *FACTS)
+_COORDINATES = ("item_index", "height", "width", "split", "clip", "frame_number", "file_stamp", *FACTS)
 
 
 @dataclass(frozen=True)
@@ -108,6 +109,34 @@ class Writer:
         for position in np.flatnonzero((earlier != "") & (splits != "") & (earlier != splits))[:1]:
             self.refuse_change(f"the split of {self._name(position)}")
         self.changes.write("split", np.where(splits != "", splits, earlier), ["item"])
+
+    def write_clips(self, clips: Mapping[int, str]) -> None:
+        """Make items the frames of clips, by their positions, in this order."""
+        names, numbers, counts = (
+            self.kept("clip", object),
+            self.kept("frame_number", np.int64),
+            Counter[str](),
+        )
+        for position in (
+            at for at in np.flatnonzero(np.isin(names, list({*clips.values()}))).tolist() if at not in clips
+        ):
+            raise FoveateError(
+                f"{self._name(position)} of the clip {names[position]!r} is not in this source"
+            )
+        firsts: dict[str, int] = {}
+        for position, clip in clips.items():
+            names[position], numbers[position] = clip, counts[clip]
+            counts[clip] += 1
+            first = firsts.setdefault(clip, position)
+            if len({(self.heights[at], self.widths[at]) for at in (first, position)}) > 1:
+                sizes = [size_text((self.heights[at], self.widths[at])) for at in (position, first)]
+                raise FoveateError(
+                    f"the clip {clip!r}: frame {counts[clip]} is {sizes[0]}, and its first {sizes[1]}"
+                )
+        for clip in (clip for clip, count in counts.items() if count < 2):
+            raise FoveateError(f"the clip {clip!r} has only one frame; motion needs two")
+        self.changes.write("clip", names, ["item"])
+        self.changes.write("frame_number", numbers, ["item"])
 
     def write_fact(self, name: str, values: Array) -> None:
         """Record a measure for the items where it is not NaN. Within a tenth, an earlier one stands."""

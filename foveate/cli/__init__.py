@@ -28,6 +28,7 @@ app.command(operators.ops, sort_key=4)
 # Some take their options from an operator or a study, so they parse the help flag themselves.
 app.command(operators.run, sort_key=5, help_flags=[], version_flags=[])
 app.command(operators.score, sort_key=6, help_flags=[], version_flags=[])
+app.command(studies.track, sort_key=6)
 app.command(stores.export, sort_key=7)
 app.command(sweeps.sweep, sort_key=8)
 app.command(studies.train, sort_key=9, help_flags=[], version_flags=[])

@@ -72,8 +72,8 @@ def score(*tokens: Token) -> int:
 
     Usage: foveate score SUITE STORE [--csv FILE] [--PARAMETER VALUE]
 
-    SUITE is saliency, quality, codec, boundaries, regions, partitions, or any operator that gives scores.
-    `foveate score SUITE --help` gives its options.
+    SUITE is saliency, quality, codec, boundaries, regions, partitions, flow, objects, or any operator that
+    gives scores. `foveate score SUITE --help` gives its options.
     """
     return _dispatch(score, _score, tokens)
 

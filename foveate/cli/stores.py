@@ -44,9 +44,9 @@ def import_(
     Parameters
     ----------
     source
-        The folder to read.
+        The folder to read, or a video.
     format
-        folder, osie, middlebury, msr, yuv, rgbd or bsds.
+        folder, osie, middlebury, msr, yuv, rgbd, bsds, frames, video, davis, middlebury-flow or kitti-flow.
     scale
         rgbd: metres for each step of the depth's values. middlebury: pixels for each step of the disparity's.
     offset
@@ -189,6 +189,9 @@ def info(store: StoreArgument, /) -> None:
     if "split" in opened:
         counts = Counter(opened.column("split").tolist())
         out.print("Splits: " + ", ".join(f"{name or '(none)'} {count:,}" for name, count in counts.items()))
+    if "clip" in opened:
+        counts = Counter(filter(None, opened.column("clip").tolist()))
+        out.print("Clips: " + some([f"{name} {count:,}" for name, count in counts.items()], 12))
     if fixations := opened.group.arrays.get("fixation_item"):
         viewed, dropped = (
             len(set(opened.column("fixation_item").tolist())),
@@ -227,7 +230,7 @@ def export(
     folder: str,
     /,
     *,
-    format: Literal["png", "npy"] | None = None,
+    format: Literal["png", "npy", "flo"] | None = None,
     split: Split = None,
     items: Items = None,
     overwrite: Overwrite = False,
@@ -244,6 +247,7 @@ def export(
         Where to write.
     format
         By default 8- and 16-bit values go to PNG and others to .npy. png stretches the others over 16 bits.
+        Flow goes to flo, or to png as in KITTI.
     """
     with foveate.connect(cluster, workers) as runner:
         count = foveate.export(

@@ -41,10 +41,27 @@ def video(*tokens: Token) -> int:
 
     Usage: foveate video NAME STORE --out FILE
 
-    NAME is bullet_time (a camera that moves between two views).
+    NAME is bullet_time (a camera that moves between two views) or overlay (a clip with its labels or flow).
     `foveate video NAME --help` gives its options.
     """
     return _dispatch(video, "video", tokens)
+
+
+def track(
+    store: StoreArgument,
+    /,
+    *,
+    input: Annotated[str, Parameter(help="The labels to follow.")] = "labels",
+    output: Annotated[str, Parameter(help="Store the result under this name.")] = "tracks",
+    split: Split = None,
+    items: Items = None,
+    overwrite: Overwrite = False,
+    cluster: ClusterOption = "threads",
+    workers: Workers = None,
+) -> None:
+    """Renumber labels so that each thing keeps its number through its clip."""
+    count = foveate.track(**locals(), progress=True)
+    console.out.print(f"Wrote {output}, with {count:,} tracks.")
 
 
 def _dispatch(command: Callable[..., int], what: str, tokens: Sequence[str]) -> int:

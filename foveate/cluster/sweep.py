@@ -12,6 +12,7 @@ from pydantic_core import to_json
 from xxhash import xxh3_128_hexdigest
 
 from foveate import __version__
+from foveate.chunks.clips import NEXT
 from foveate.chunks.digests import checksum
 from foveate.chunks.location import Address, Location
 from foveate.chunks.pooling import Pooled
@@ -51,6 +52,10 @@ class Sweep:
             opened = Store.open(store or definition.resolve(definition.store))
             positions = opened.select(definition.split, definition.items)
             grid = expand(definition, stored_scope(readable_variables(opened)))
+            sources = set().union(*(step.sources for step in grid.scorers))
+            # A clip's last frame has no next one, and the truth often covers only some frames. Neither is a
+            # failure.
+            positions = opened.having(positions, sources & {NEXT, "true_flow", "true_objects"})
             rank_by = definition.rank_by or next(iter(grid.scores))
             if rank_by not in grid.scores:
                 raise unknown("score to rank by", rank_by, grid.scores)
@@ -59,7 +64,6 @@ class Sweep:
                 raise FoveateError(f"{count:,} scores are past the limit of {MAX_VALUES:,}; divide the sweep")
             if grid.ceiling and len(set(opened.column("fixation_observer").tolist())) < 2:
                 raise FoveateError("ceiling: needs at least two observers, and the store has one")
-        sources = set().union(*(step.sources for step in grid.scorers))
         return cls(definition, opened, Source.of(opened, positions, sources), grid, rank_by)
 
     @cached_property

@@ -14,10 +14,11 @@ from foveate.chunks.runner import Runner
 from foveate.chunks.source import Source
 from foveate.chunks.store import Store
 from foveate.chunks.variables import Array
+from foveate.datasets.clips.flows import as_flo, as_kitti_png
 from foveate.datasets.spreadsheet import write_csv
-from foveate.errors import FoveateError, unknown
+from foveate.errors import FoveateError, located, unknown
 
-FileFormat = Literal["png", "npy"]
+FileFormat = Literal["png", "npy", "flo"]
 
 _BATCH = 16
 
@@ -39,7 +40,8 @@ def export(
     ----------
     format
         By default 8- and 16-bit values go to PNG and others to `.npy`, both unchanged. `png` keeps whole
-        numbers that fit, and stretches the others from their minimum to their maximum over 16 bits.
+        numbers that fit, and stretches the others from their minimum to their maximum over 16 bits. Flow goes
+        to `.flo`, or to PNG as in KITTI.
     """
     opened, target = Store.open(store), Location.of(folder)
     positions = opened.select(split, items)
@@ -52,7 +54,20 @@ def export(
         write_csv(target / f"{variable}.csv", _columns(opened, variable, positions))
         return 1
     positions = positions[opened.has(variable)[positions]]
-    format = format or ("png" if opened.variables[variable].dtype in ("uint8", "uint16") else "npy")
+    is_flow = opened.variables[variable].kind == "field" and not opened.variables[variable].is_named(
+        "hierarchy"
+    )
+    if format not in (
+        None,
+        "npy",
+        *(("flo", "png") if is_flow else ("png",) * (opened.variables[variable].kind != "field")),
+    ):
+        raise FoveateError(f"{variable} cannot be written as {format}")
+    format = (
+        format
+        or ("flo" if is_flow else None)
+        or ("png" if opened.variables[variable].dtype in ("uint8", "uint16") else "npy")
+    )
     files = [f"{_inside(opened.names[position])}.{format}" for position in positions]
     refuse_existing_files((target / file for file in files) if target.exists() else (), overwrite)
     job = Source.of(opened, positions, [variable]), variable, target, files
@@ -90,8 +105,11 @@ def refuse_existing_files(files: Iterable[Location], overwrite: bool) -> None:
 def _write_files(job: tuple[Source, str, Location, Sequence[str]], batch: Array) -> None:
     source, variable, target, files = job
     for item, get in zip(batch, source.getters(batch), strict=True):
-        encode = as_png if files[item].endswith(".png") else as_npy
-        (target / files[item]).write(encode(get(variable)))
+        values, suffix = get(variable), files[item].rpartition(".")[2]
+        encoders = {"npy": as_npy, "flo": as_flo, "png": as_kitti_png if values.shape[2:] == (2,) else as_png}
+        with located(target / files[item]):
+            data = encoders[suffix](values)
+        (target / files[item]).write(data)
 
 
 def as_npy(pixels: Array) -> bytes:

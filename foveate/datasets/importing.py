@@ -18,6 +18,8 @@ from foveate.chunks.store import Store
 from foveate.chunks.variables import size_text
 from foveate.chunks.writing import Writer, creating, refuse_existing, updating
 from foveate.datasets.bsds import list_bsds
+from foveate.datasets.clips import layouts
+from foveate.datasets.clips.videos import VIDEO_SUFFIXES
 from foveate.datasets.files import natural_key
 from foveate.datasets.folder import list_folder
 from foveate.datasets.images import Decoded, Entry, Header, file_of
@@ -39,6 +41,11 @@ FORMATS: dict[str, Callable[..., Listing]] = {
     "yuv": list_yuv,
     "rgbd": list_rgbd,
     "bsds": list_bsds,
+    "frames": layouts.list_frames,
+    "video": layouts.list_videos,
+    "davis": layouts.list_davis,
+    "middlebury-flow": layouts.list_middlebury_flow,
+    "kitti-flow": layouts.list_kitti_flow,
 }
 
 
@@ -64,6 +71,8 @@ def import_dataset(
         Replace an existing store, which stays whole until the new one is complete. With `append`, replace
         only the items that have changed.
     """
+    is_video = Path(source).suffix.lower() in VIDEO_SUFFIXES and not Path(source).is_dir()
+    format = "video" if format == "folder" and is_video else format.replace("_", "-")
     if format.lower() not in FORMATS:
         raise unknown("format", format, FORMATS)
     location = Location.of(store)
@@ -142,6 +151,8 @@ def _add_items(
 
 def _write_details(listing: Listing, places: Mapping[str, int], writer: Writer) -> None:
     positions = np.array([places[name] for name in listing.images], np.int64)
+    if listing.clips:
+        writer.write_clips({places[name]: clip for name, clip in listing.clips.items()})
     if listing.splits:
         writer.write_splits(np.array([listing.splits.get(name, "") for name in places], object))
     if listing.pixels_per_degree:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from foveate.chunks.variables import Array
 from foveate.datasets.images import Entry
@@ -18,11 +17,13 @@ class Listing:
         The columns of the store, in its conventions, and `item`: positions among `images`.
     layers, cameras
         Further variables, each by item name. An item need not have them all.
+    clips
+        The clip of each item that is a frame. Its frames come in order.
     roles
         Where there are several views, the variable that stands for `image`, `left` and so on.
     """
 
-    images: Mapping[str, Path]
+    images: Mapping[str, Entry]
     splits: Mapping[str, str] | None = None
     fixations: Mapping[str, Array] | None = None
     credit: str = ""
@@ -30,3 +31,4 @@ class Listing:
     layers: Mapping[str, Mapping[str, Entry]] = field(default_factory=dict)
     cameras: Mapping[str, Mapping[str, Array]] = field(default_factory=dict)
     roles: Mapping[str, str] = field(default_factory=dict)
+    clips: Mapping[str, str] = field(default_factory=dict)

@@ -14,6 +14,7 @@ from foveate.chunks.stacks import stacks_in
 from foveate.chunks.store import Store
 from foveate.chunks.variables import Array, Variable, check_name, size_text
 from foveate.chunks.writing import updating
+from foveate.datasets.clips.flows import FLOW_SUFFIXES, FlowFile
 from foveate.datasets.depth import CodedMap, Coding
 from foveate.datasets.files import MAP_SUFFIXES, find_files
 from foveate.datasets.images import Decoded, Entry, Header, as_grey, file_of, read_header, read_pixels
@@ -53,19 +54,22 @@ def add_maps(
     if log_density and measured:
         raise FoveateError(f"--log-density does not apply to {variable}")
     segmented = Variable(variable).is_named("boundary", "hierarchy", "ucm", "ucm2", "segs", *STACKS)
+    is_flow = Variable(variable).is_named("flow")
     opened, runner = Store.open(store), runner or Runner()
     with updating(opened, overwrite, append) as writer:
         writer.claim(variable)
         files, items = (
-            find_files(Path(folder), (*MAP_SUFFIXES, *[".mat"] * segmented)),
+            find_files(Path(folder), FLOW_SUFFIXES if is_flow else (*MAP_SUFFIXES, *[".mat"] * segmented)),
             ItemNames(opened.names),
         )
-        if Variable(variable).is_named(*STACKS) or any(
+        if Variable(variable).is_named("objects", *STACKS) or any(
             path.suffix.lower() == ".mat" for path in files.values()
         ):
             layers = label_layers(variable, files, items)
         else:
-            decoded: Callable[[Path], Entry] = _LogDensity if log_density else GreyMap
+            decoded: Callable[[Path], Entry] = (
+                FlowFile if is_flow else _LogDensity if log_density else GreyMap
+            )
             decoded = partial(CodedMap, coding=Coding(variable, scale, offset)) if measured else decoded
             layers = {variable: {at: decoded(path) for at, path in by_position(files, items).items()}}
         headers = headers_of(layers, runner)

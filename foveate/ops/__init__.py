@@ -15,6 +15,12 @@ from foveate.ops.filters.noise import add_noise
 from foveate.ops.filters.shuffle import block_shuffle
 from foveate.ops.gaze.agreement import congruency, human_ceiling, map_auc
 from foveate.ops.gaze.density import fixation_counts, fixation_density
+from foveate.ops.motion.colours import flow_picture
+from foveate.ops.motion.flow import optical_flow
+from foveate.ops.motion.layers import segment_motion
+from foveate.ops.motion.objects import moving_objects
+from foveate.ops.motion.scores import flow_scores, object_scores
+from foveate.ops.motion.tracking import track_labels
 from foveate.ops.quality.scores import ms_ssim, psnr, quality_scores, ssim, vif, vsnr
 from foveate.ops.saliency.aim import aim
 from foveate.ops.saliency.deep import deep_saliency

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import cv2
 import matplotlib as mpl
 import numpy as np
+from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 
 from foveate.chunks.variables import Array
@@ -84,6 +85,14 @@ def lines_over(image: Array, strength: Array) -> Array:
     width = max(1, round(max(strength.shape) / 240))
     ink = cv2.dilate(strength.astype(np.float32), np.ones((width, width)))[..., None].clip(0, 1)
     return (0.7 * as_bytes(image) * (1 - ink) + ink * [255, 240, 60]).astype(np.uint8)
+
+
+def tinted(image: Array, labels: Array) -> Array:
+    """RGB bytes of the image, with a colour for each label but 0."""
+    palette = np.rint(255 * to_rgba_array([*COLOURS[1:6], COLOURS[0], "#f0e442"])[:, :3]).astype(np.uint8)
+    numbers = np.where(labels == 255, 1, labels).astype(np.int64)  # masks are often white
+    mixed = cv2.addWeighted(colours := as_bytes(image), 0.4, palette[(numbers - 1) % len(palette)], 0.6, 0)
+    return np.where((labels != 0)[..., None], mixed, colours)
 
 
 def crop_uri(pixels: Array, white: float) -> str:

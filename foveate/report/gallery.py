@@ -10,8 +10,9 @@ from foveate.chunks.source import Source
 from foveate.chunks.steps import Step, computed
 from foveate.chunks.variables import Array
 from foveate.errors import FoveateError
+from foveate.ops.motion.colours import usual_speed
 from foveate.ops.segmentation.cracks import at_corners, unit_map
-from foveate.report.drawing import lines_over, photo_uri
+from foveate.report.drawing import lines_over, photo_uri, tinted
 from foveate.report.ranking import Ranking
 
 _MOST_ITEMS = 4
@@ -24,13 +25,17 @@ def _drawn_by_all(layers: Array) -> Array:
 # By the name of a scorer's input: its picture, given the image, its value and the truth's.
 Drawing = Callable[[Array, Array, Array], Array]
 RESULTS: dict[str, Drawing] = {
-    "boundary": lambda image, soft, _: lines_over(image, unit_map(soft, "boundary")),
-    "hierarchy": lambda image, levels, _: lines_over(image, at_corners(levels)),
+    "boundary": lambda image, soft, _: lines_over(image, 2 * unit_map(soft, "boundary")),
+    "hierarchy": lambda image, levels, _: lines_over(image, 2 * at_corners(levels)),
     "labels": lambda image, labels, _: lines_over(image, _drawn_by_all(labels)),
+    "flow": lambda _, flow, truth: ops.flow_picture(flow, speed=usual_speed(truth)),
+    "objects": lambda image, mask, _: tinted(image, mask),
 }
 TRUTHS: dict[str, Drawing] = {
     "truths": lambda image, maps, _: lines_over(image, (maps != 0).reshape(-1, *image.shape[:2]).any(axis=0)),
     "segmentations": RESULTS["labels"],
+    "true_flow": RESULTS["flow"],
+    "true_objects": RESULTS["objects"],
 }
 
 

@@ -34,6 +34,7 @@ CAMERAS = {
 }
 ROLES = {"left": "image", "left_camera": "camera", "reference": "right"}
 ROLES |= {"segmentations": "labels", "energy": "boundary", "hierarchy": "found_hierarchy"}
+ROLES |= {"frame": "image", "next_frame": "right", "true_flow": "found_hierarchy", "true_objects": "holes"}
 ROLES |= {f"{side}_{part}": part for side in ("left", "right") for part in ("depth", "disparity")}
 
 
@@ -72,6 +73,7 @@ def views(sample):
         "disparity": {name: 5 / depth for name, depth in depths.items()},
         "holes": holes,
         "labels": labels,
+        "flow": {name: np.dstack([4.0 * own, -own]).astype(np.float32) for name, own in labels.items()},
         "boundary": {name: plane**4 for name, plane in sample.maps.items()},
     }
 

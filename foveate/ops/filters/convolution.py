@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foveate.chunks.jit import f32, kernel, unsigned
-from foveate.chunks.simd import WIDE, load_wide, store_at_least
+from foveate.chunks.jit import aligned_empty, f32, kernel, unsigned
+from foveate.chunks.simd import WIDE, load_wide, store, where_less
 from foveate.chunks.variables import Array
 
 # Sums for this many pixels by this many channels stay in registers. No output may be narrower.
@@ -22,20 +22,14 @@ class Filters(NamedTuple):
     def of(cls, weights: Array, bias: Array) -> "Filters":
         """From `(y, x, input, output)`, with a multiple of 32 outputs."""
         blocks = weights.reshape(len(weights), -1, len(bias) // _BLOCK, _BLOCK).transpose(2, 0, 1, 3)
-        packed = _aligned(blocks.shape)
+        packed = aligned_empty(blocks.shape)
         packed[...] = blocks
         return cls(packed, bias)
 
 
-def _aligned(shape: tuple[int, ...]) -> Array:
-    """An empty array that starts on a cache line."""
-    room = np.empty(int(np.prod(shape)) + 16, np.float32)
-    return room[-room.ctypes.data // 4 % 16 :][: len(room) - 16].reshape(shape)
-
-
 def convolve(maps: Array, filters: Filters, stride: int, plus: Array | None, rectify: bool) -> Array:
     """With zeros outside. `plus` is added before the result is rectified."""
-    out = _aligned((*(-(-side // stride) for side in maps.shape[:2]), len(filters.bias)))
+    out = aligned_empty((*(-(-side // stride) for side in maps.shape[:2]), len(filters.bias)))
     if margin := filters.weights.shape[1] // 2:
         padded = np.empty((len(maps) + 2 * margin, maps.shape[1] + 2 * margin, maps.shape[2]), np.float32)
         padded[:margin] = padded[-margin:] = padded[:, :margin] = padded[:, -margin:] = 0
@@ -72,9 +66,8 @@ def _convolve(
                 sums = a0, b0, a1, b1, a2, b2, a3, b3, a4, b4, a5, b5
                 for part in range(2 * TILE):
                     at = (y * width + x + part // 2) * outputs + block * _BLOCK + part % 2 * WIDE
-                    store_at_least(
-                        out, at, sums[part] + load_wide(plus, at) if len(plus) else sums[part], floor
-                    )
+                    total = sums[part] + load_wide(plus, at) if len(plus) else sums[part]
+                    store(out, at, where_less(total, floor, floor, total))
 
 
 @kernel()

@@ -2,6 +2,7 @@
 
 from typing import Annotated
 
+import cv2
 import numpy as np
 from annotated_types import Interval
 
@@ -52,6 +53,11 @@ def at_corners(cracks: Array) -> Array:
     np.maximum(corners[:-1], right[1:], out=corners[:-1])
     np.maximum(corners[:, :-1], down[:, 1:], out=corners[:, :-1])
     return corners
+
+
+def distances_to(targets: Array) -> Array:
+    """From each pixel to the nearest that is not 0."""
+    return cv2.distanceTransform((targets == 0).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
 
 
 @operator(output="boundary")

@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 from typing import Annotated, Any
 
-import cv2
 import numpy as np
 from annotated_types import Ge, Interval
 
 from foveate.chunks.operator import operator
 from foveate.chunks.variables import Array, Variable
-from foveate.ops.segmentation.cracks import at_corners, cracks_of, renumbered
+from foveate.ops.segmentation.cracks import at_corners, cracks_of, distances_to, renumbered
 from foveate.ops.segmentation.matching import disc, follow, graph_of, numbered
 from foveate.ops.segmentation.overlaps import Overlaps
 
@@ -80,11 +79,6 @@ def _area_scores(table: Overlaps) -> list[float]:
     return [largest / (2 * total), *errors, 1 - table.assignment()[2] / total]
 
 
-def _distances(targets: Array) -> Array:
-    """From each pixel to the nearest of the targets."""
-    return cv2.distanceTransform((targets == 0).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
-
-
 def _weighted_errors(labels: Array, truth: Array, table: Overlaps) -> Iterator[tuple[float, float]]:
     """For each true region: the summed distances of missed pixels, and log distances of extra ones.
 
@@ -108,15 +102,15 @@ def _weighted_errors(labels: Array, truth: Array, table: Overlaps) -> Iterator[t
         )
         inside, claimed = truth[window] == region, labels[window] == found
         # A region that fills the image has no edge but the image's.
-        depth = _distances(np.pad(~inside, 1, constant_values=inside.all()))[1:-1, 1:-1]
+        depth = distances_to(np.pad(~inside, 1, constant_values=inside.all()))[1:-1, 1:-1]
         yield (
             depth[inside & ~claimed].sum(dtype=float),
-            np.log1p(_distances(inside)[claimed & ~inside]).sum(dtype=float),
+            np.log1p(distances_to(inside)[claimed & ~inside]).sum(dtype=float),
         )
 
 
 def _boundary_distance(first: Array, second: Array, cap: float) -> float:
-    both = np.concatenate([_distances(a)[b != 0] for a, b in ((first, second), (second, first))])
+    both = np.concatenate([distances_to(a)[b != 0] for a, b in ((first, second), (second, first))])
     return 1 - np.minimum(both, cap).mean(dtype=float) / cap if len(both) else 1.0
 
 

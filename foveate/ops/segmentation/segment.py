@@ -32,18 +32,25 @@ class AtomGraph(NamedTuple):
     borders: Borders
 
 
-def atom_graph(image: Array, detail: int = DETAIL) -> AtomGraph:
+def working_size(image: Array, detail: int = DETAIL) -> tuple[int, int]:
+    """The width and height at which an image is analysed."""
     height, width = image.shape[:2]
     scale = min(1, detail / (height * width) ** 0.5, _LONGEST / max(height, width))
-    size = max(1, round(width * scale)), max(1, round(height * scale))
-    colours = cv2.resize(as_rgb(image), size, interpolation=cv2.INTER_AREA).astype(np.float32)
+    return max(1, round(width * scale)), max(1, round(height * scale))
+
+
+def atom_graph(image: Array, detail: int = DETAIL, ridges: Array | None = None) -> AtomGraph:
+    """`ridges`, of the working size, are log odds to add where other evidence shows a boundary."""
+    colours = cv2.resize(as_rgb(image), working_size(image, detail), interpolation=cv2.INTER_AREA).astype(
+        np.float32
+    )
     colours = (colours / np.float32(full_scale(image))).clip(0, 1)
     cues, lab = find_cues(colours), cv2.cvtColor(cv2.convertScaleAbs(colours, alpha=255), cv2.COLOR_RGB2Lab)
     contrast = cv2.morphologyEx(lab, cv2.MORPH_GRADIENT, cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3)))
     edges = cv2.transform(contrast.astype(np.float32), np.ones((1, 3))).reshape(cues.odds.shape)
     chance = 1 / (1 + np.exp(-cues.odds.clip(-30, 30)))
     land = np.maximum(cv2.GaussianBlur(cues.odds, (0, 0), 1) + _SNAP * chance * edges / (edges + 40), _FLOOR)
-    atoms = watershed(land, diagonals=False)
+    atoms = watershed(land if ridges is None else land + ridges, diagonals=False)
     if (count := int(atoms.max()) + 1) > _MOST_ATOMS:
         atoms, count = absorb_small(atoms, count, lab, 1, _MOST_ATOMS)
     areas = np.bincount(atoms.ravel())[:, None]
@@ -54,7 +61,7 @@ def atom_graph(image: Array, detail: int = DETAIL) -> AtomGraph:
 
 
 @kernel()
-def _enlarged(labels: Array, height: int, width: int) -> Array:
+def enlarged(labels: Array, height: int, width: int) -> Array:
     """Of the four labels around a new pixel, the one with the most linear weight. Borders stay smooth."""
     out, (rows, columns) = np.empty((height, width), np.int32), labels.shape
     for y in range(height):
@@ -79,7 +86,7 @@ def merges(image: Array, detail: int = DETAIL) -> tuple[Array, Array, Array]:
     """The atoms at the image's size, the pairs that merge, and their levels."""
     atoms, sums, touching = atom_graph(image, detail)
     if atoms.shape != image.shape[:2]:
-        atoms = _enlarged(atoms, *image.shape[:2])
+        atoms = enlarged(atoms, *image.shape[:2])
     return atoms, *merge_all(sums, touching, trained_judge())
 
 
@@ -106,7 +113,7 @@ def segment(
 
 @operator(output=["boundary", "hierarchy"])
 def contours(image: Array, *, detail: Detail = DETAIL) -> dict[str, Array]:
-    """All the segmentations of `segment` at once: a soft map of closed, thin boundaries, and their hierarchy.
+    """All the segmentations of segment at once: a soft map of closed, thin boundaries, and their hierarchy.
 
     Parameters
     ----------

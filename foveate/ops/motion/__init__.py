@@ -1,0 +1,1 @@
+"""Optical flow, and segmentation by motion."""

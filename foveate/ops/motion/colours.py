@@ -1,0 +1,42 @@
+"""Flow as a picture, in the colours of the Middlebury benchmark (Baker et al. 2011)."""
+
+from typing import Annotated
+
+import numpy as np
+from annotated_types import Gt
+
+from foveate.chunks.operator import operator
+from foveate.chunks.variables import Array, Variable
+
+# Red, yellow, green, cyan, blue, magenta and red again, at their places on a wheel of 55 steps.
+_PLACES = np.cumsum([0, 15, 6, 4, 11, 13, 6])
+_HUES = np.array([[1, 0, 0], [1, 1, 0], [0, 1, 0], [0, 1, 1], [0, 0, 1], [1, 0, 1], [1, 0, 0]])
+
+
+def usual_speed(flow: Array) -> float:
+    """The speed that 99 % of the known pixels stay below."""
+    speeds = np.hypot(*np.moveaxis(flow, 2, 0))
+    return float(np.percentile(known, 99)) or 1 if len(known := speeds[np.isfinite(speeds)]) else 1
+
+
+@operator(output=Variable("flow_picture", "image", dtype="uint8"))
+def flow_picture(flow: Array, *, speed: Annotated[float, Gt(0)] | None = None) -> Array:
+    """Draw direction as hue and speed as saturation.
+
+    Red is right, yellow down, white still and black unknown.
+
+    Parameters
+    ----------
+    speed
+        The pixels a frame at which colours are full. By default the 99th percentile.
+
+    Examples
+    --------
+    >>> flow_picture([[[2, 0], [0, 0]]], speed=2).tolist()
+    [[[255, 0, 0], [255, 255, 255]]]
+    """
+    u, v = np.moveaxis(flow.astype(np.float32), 2, 0)
+    turn = np.arctan2(v, u) % (2 * np.pi) * (54 / (2 * np.pi))
+    hues = np.dstack([np.interp(turn, _PLACES, channel) for channel in _HUES.T])
+    strength = np.minimum(np.hypot(u, v) / (speed or usual_speed(flow)), 1)[..., None]
+    return np.rint(255 * np.nan_to_num(1 - strength * (1 - hues)))

@@ -23,6 +23,7 @@ from benchmarks import (
     saliency,
     scaling,
     segmentation,
+    sphere,
     synthesis,
 )
 from benchmarks.harness import ROOT, Workspace
@@ -41,6 +42,9 @@ BENCHMARKS = (
     segmentation.segmenting,
     motion.flow,
     motion.objects,
+    sphere.projections,
+    sphere.panoramas,
+    sphere.salbinet,
     scaling.start_up,
     scaling.interfaces,
     scaling.ten_times,

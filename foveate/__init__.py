@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from foveate.studies.gaze import study_gaze as study_gaze
     from foveate.studies.mixture import train_mixture as train_mixture
     from foveate.studies.ratings import study_ratings as study_ratings
+    from foveate.studies.salbinet import train_salbinet as train_salbinet
     from foveate.studies.saliency import train_saliency as train_saliency
 
 _HOMES = {
@@ -58,6 +59,7 @@ _HOMES = {
     "sweep": "api",
     "track": "studies.clips",
     "train_mixture": "studies.mixture",
+    "train_salbinet": "studies.salbinet",
     "train_saliency": "studies.saliency",
     "video_bullet_time": "studies.bullet_time",
     "video_overlay": "studies.clips",

@@ -22,6 +22,7 @@ from foveate.chunks.variables import Array
 from foveate.chunks.writing import Output, updating
 from foveate.cluster import Cluster, connect
 from foveate.errors import FoveateError, located
+from foveate.projecting import project
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -61,8 +62,24 @@ class Job:
     def names(self) -> Array:
         return self.store.column("item")[self.source.positions]
 
-    def write(self, overwrite: bool, cluster: Cluster, workers: int | None, progress: bool) -> None:
+    def write(
+        self,
+        overwrite: bool,
+        cluster: Cluster,
+        workers: int | None,
+        progress: bool,
+        into: "Address | None" = None,
+    ) -> list[str]:
+        """Returns the names that it wrote."""
         self.step.operator.require_storable()
+        if into:
+            with connect(cluster, workers, progress=progress) as runner:
+                return project(self.store, self.source.positions, self.step, into, overwrite, runner)
+        if self.step.operator.geometry:
+            raise FoveateError(
+                f"{self.step.operator.name} moves pixels, so its results need a store of their own: --into "
+                "NEW"
+            )
         outputs = [
             Output(replace(value.variable, name=name), self.step.provenance)
             for name, value in self.outputs.items()
@@ -78,6 +95,7 @@ class Job:
                 writer.write_variables(
                     outputs, self.source.positions, produce.whole, runner, label, by_region
                 )
+        return list(self.outputs)
 
     def score(
         self, cluster: Cluster, workers: int | None, progress: bool
@@ -140,6 +158,7 @@ def run(
     *,
     split: Names = None,
     items: Names = None,
+    into: "Address | None" = None,
     overwrite: bool = False,
     cluster: Cluster = "threads",
     workers: int | None = None,
@@ -149,11 +168,10 @@ def run(
     """Write an operator's outputs into a store, for every item or for none. Returns their names.
 
     `settings` are as for `foveate.apply`, `split` and `items` as for `foveate.open`, and `cluster` and
-    `workers` as for `foveate.connect`.
+    `workers` as for `foveate.connect`. An operator that moves pixels writes a new store, `into`.
     """
     job = Job.plan(store, ops.find(operator), settings, split, items)
-    job.write(overwrite, cluster, workers, progress)
-    return list(job.outputs)
+    return job.write(overwrite, cluster, workers, progress, into)
 
 
 def score(

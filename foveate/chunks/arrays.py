@@ -1,7 +1,7 @@
 """Dask arrays over items of mixed sizes, whose padding is never computed or held."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import pairwise, product
 from typing import Any, NamedTuple
@@ -57,6 +57,12 @@ class Blocking:
             (y, x): Region(top, left, bottom, right)
             for (y, (top, bottom)), (x, (left, right)) in product(down, across)
         }
+
+    def resized(self, heights: Array, widths: Array, canvas: Shape) -> "Blocking":
+        """The same blocks, for results of other sizes."""
+        other = replace(self, heights=heights, widths=widths, canvas=canvas)
+        vars(other)["blocks"] = self.blocks
+        return other
 
     def reach(self, items: range) -> Region:
         return Region.whole(

@@ -131,6 +131,12 @@ def apply(dataset: xr.Dataset, operator: AnyOperator, /, **settings: Any) -> xr.
         graph[piece.key] = Task(piece.key, work, TaskRef(f"step-{layer}"), TaskRef(source.key), arrays)
     tasks = HighLevelGraph.from_collections(layer, graph, [source, *inputs.values()])  # type: ignore[list-item]
 
+    if operator.geometry:
+        given, size = _moved_frame(given, step), operator.geometry.size
+        # As in a store of its own, the result takes its input's name.
+        outputs = outputs if settings.get("output") else dict.fromkeys(step.sources, step.outputs[0])
+        heights, widths = operator.geometry.sizes(heights, widths, step.parameters)
+        blocking = blocking.resized(heights, widths, size(**step.parameters) if size else canvas)
     stale = [f"{name}_{suffix}" for name in outputs for suffix in ("digest", "native")]
     return given.drop_vars(stale, errors="ignore").assign(
         {
@@ -141,6 +147,30 @@ def apply(dataset: xr.Dataset, operator: AnyOperator, /, **settings: Any) -> xr.
             )
             for name, value in outputs.items()
         }
+    )
+
+
+def _moved_frame(dataset: xr.Dataset, step: Step) -> xr.Dataset:
+    """What still holds once pixels have moved. Fixations move too, unless reading them would compute."""
+    geometry, fixations = (
+        step.operator.geometry,
+        [name for name, each in dataset.variables.items() if "fixation" in each.dims],
+    )
+    assert geometry
+    pictures = [str(name) for name, each in dataset.variables.items() if {"y", "x"} & set(each.dims)]
+    stale = [name + suffix for name in pictures for suffix in ("", "_digest", "_native")]
+    moved = dataset.drop_vars([*stale, *FACTS], errors="ignore")
+    heights, widths = _sides(dataset, "height", "y"), _sides(dataset, "width", "x")
+    if geometry.size:
+        sides = geometry.sizes(heights, widths, step.parameters)
+        moved = moved.assign_coords(height=("item", sides[0]), width=("item", sides[1]))
+    if not fixations or any(dataset[name].chunks for name in (*fixations, "item_index", "height")):
+        return moved.drop_vars(fixations)
+    item = dataset["item_index"].to_index().get_indexer(dataset["fixation_item"].to_index())
+    x, y = (dataset[f"fixation_{axis}"].to_numpy() for axis in "xy")
+    x, y, shown = geometry.fixations(np.column_stack([heights, widths])[item], x, y, step.parameters)
+    return moved.assign(fixation_x=("fixation", x), fixation_y=("fixation", y)).isel(
+        fixation=shown & (item >= 0)
     )
 
 

@@ -15,9 +15,10 @@ import numpy as np
 from xxhash import xxh3_64_hexdigest
 
 from foveate.chunks.fixations import COLUMNS, on_image
+from foveate.chunks.moving import Geometry
 from foveate.chunks.parameters import checker
 from foveate.chunks.pooling import COUNTS, Pooling
-from foveate.chunks.variables import FACTS, KNOWN, Shape, Variable, read_only, size_text
+from foveate.chunks.variables import FACTS, KNOWN, Array, Shape, Variable, check_size, read_only, size_text
 from foveate.errors import FoveateError, located, require_extra, unknown
 
 P = ParamSpec("P")
@@ -26,7 +27,20 @@ Halo = int | Callable[..., int] | None
 
 # A sweep step or `foveate run` would read a parameter with one of these names as its own setting.
 _SETTINGS = frozenset(
-    ("op", "name", "input", "output", "store", "split", "items", "cluster", "workers", "overwrite", "csv")
+    (
+        "op",
+        "name",
+        "input",
+        "output",
+        "into",
+        "store",
+        "split",
+        "items",
+        "cluster",
+        "workers",
+        "overwrite",
+        "csv",
+    )
 )
 
 
@@ -44,6 +58,7 @@ class Operator(Generic[P, R]):
         either: Sequence[Sequence[str]] = (),
         pooling: Pooling | None = None,
         stacked: Sequence[str] = (),
+        geometry: Geometry | None = None,
     ) -> None:
         update_wrapper(self, function)
         self.function = function
@@ -54,6 +69,7 @@ class Operator(Generic[P, R]):
         self.extra = extra
         self.either = either
         self.pooling = pooling
+        self.geometry = geometry
         self.builtin = function.__module__.startswith("foveate.")
         # Set for operators of a user's file: how a worker gets the same operator, and that file's digest.
         self.recipe: tuple[Callable[..., Any], tuple[Any, ...]] | None = None
@@ -135,7 +151,23 @@ class Operator(Generic[P, R]):
             given: dict[str, Any] = dict(zip(self.inputs, args, strict=False)) | kwargs
             inputs = {name: given.pop(name) for name in self.inputs if name in given}
             results: Any = self.compute(inputs, self.checked_parameters(given))
-        return results if len(self.outputs) > 1 else results[self.outputs[0].name]
+        if len(self.outputs) > 1:
+            return results
+        result = results[self.outputs[0].name]
+        is_column = self.outputs[0].faces and len(result) == 6 * result.shape[1]
+        return result.reshape(6, -1, *result.shape[1:]) if is_column else result
+
+    def move_points(self, shape: Any, x: Any, y: Any, **parameters: Any) -> tuple[Array, Array]:
+        """Where points of an input of this shape are in the result. NaN for one that it does not show."""
+        with located(self.name):
+            if not self.geometry:
+                raise FoveateError("moves no pixels")
+            x, y = KNOWN["x"].check(x), KNOWN["y"].check(y)
+            if len(x) != len(y):
+                raise FoveateError(f"x has {len(x)} values and y {len(y)}")
+            shapes = np.tile(KNOWN["shape"].check(shape), (len(x), 1))
+            x, y, shown = self.geometry.fixations(shapes, x, y, self.checked_parameters(parameters))
+        return np.where(shown, x, np.nan), np.where(shown, y, np.nan)
 
     def checked_parameters(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Every parameter's value, converted to its declared type and within its bounds."""
@@ -162,6 +194,8 @@ class Operator(Generic[P, R]):
     def compute(self, inputs: Mapping[str, Any], parameters: Mapping[str, Any]) -> dict[str, Any]:
         """Check the inputs, since numba checks no bounds, then return each output by name."""
         checked, shape = self._checked_inputs(inputs)
+        if self.geometry and self.geometry.size:
+            check_size(*(shape := self.geometry.size(**parameters)))
         call: Callable[..., Any] = self.function
         returned = call(*(checked.get(name) for name in self.inputs), **parameters)
         names = [variable.name for variable in self.outputs]
@@ -231,7 +265,7 @@ class Operator(Generic[P, R]):
 
         stacked = [name for name, variable in self.inputs.items() if variable.kind == "stack"]
         details = self.version, self.suite, self.halo, self.extra, self.either, self.pooling, stacked
-        return cloudpickle.dumps((self.function, self.outputs, *details))
+        return cloudpickle.dumps((self.function, self.outputs, *details, self.geometry))
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
         if self.builtin:
@@ -281,6 +315,7 @@ def operator(
     either: Sequence[Sequence[str]] = (),
     stacked: Sequence[str] = (),
     pooling: Pooling | None = None,
+    geometry: Geometry | None = None,
 ) -> Callable[[Callable[P, R]], Operator[P, R]]:
     """Declare a function of one item as an operator.
 
@@ -306,6 +341,8 @@ def operator(
         Inputs that may be a stack of maps. It gets them as `(layer, y, x)`.
     pooling
         For scores of all items together. The function then also returns `counts`.
+    geometry
+        For one that moves the pixels of its only input: the result's size, and where points go.
 
     Examples
     --------
@@ -316,7 +353,9 @@ def operator(
     array([[9., 9.]], dtype=float32)
     """
     outputs = [output] if isinstance(output, str | Variable) else output
-    return lambda function: Operator(function, outputs, version, suite, halo, extra, either, pooling, stacked)
+    return lambda function: Operator(
+        function, outputs, version, suite, halo, extra, either, pooling, stacked, geometry
+    )
 
 
 def operators_in(namespace: Mapping[str, Any]) -> dict[str, AnyOperator]:

@@ -5,7 +5,7 @@ where sums must stay in registers.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from llvmlite import ir
@@ -68,6 +68,79 @@ def _store(_: Any, array: Any, at: Any, vector: Any) -> Any:
 
     fits = array.layout == "C" and array.dtype == types.float32
     return (types.none(array, types.intp, vector), generate) if fits else None
+
+
+def _copier(bits: int) -> Any:
+    def copy(_: Any, source: Any, start: Any, target: Any, at: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            pointers = (
+                _pointer(context, builder, source, arguments, 1),
+                _pointer(context, builder, target, arguments[2:], 1),
+            )
+            read, written = (builder.bitcast(each, ir.IntType(bits).as_pointer()) for each in pointers)
+            # The empty statement keeps a loop of these from becoming gathers, which are slower.
+            builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)
+            builder.store(builder.load(read, align=1), written, align=1)
+            return context.get_dummy_value()
+
+        return types.none(source, types.intp, target, types.intp), generate
+
+    return intrinsic(copy)
+
+
+def _prefetch(_: Any, array: Any, at: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        place = builder.bitcast(_pointer(context, builder, array, arguments, 1), ir.IntType(8).as_pointer())
+        kind = ir.FunctionType(ir.VoidType(), [place.type, _INDEX, _INDEX, _INDEX])
+        builder.call(
+            get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), [place, *map(_INDEX, (0, 3, 1))]
+        )
+        return context.get_dummy_value()
+
+    return types.none(array, types.intp), generate
+
+
+def _indices(values: Iterable[int]) -> Any:
+    listed = list(values)
+    return ir.VectorType(_INDEX, len(listed))(listed)
+
+
+def _byte_of_words(_: Any, words: Any, at: Any, number: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        loaded = builder.load(_pointer(context, builder, words, arguments, WIDE), align=1)
+        halves, place = (
+            builder.bitcast(loaded, ir.VectorType(_INDEX, 2 * WIDE)),
+            builder.trunc(arguments[2], _INDEX),
+        )
+        low, high = (
+            builder.shuffle_vector(halves, halves, _indices(range(first, 2 * WIDE, 2))) for first in (0, 1)
+        )
+        half = builder.select(builder.icmp_signed("<", place, _INDEX(4)), low, high)
+        shift = builder.insert_element(
+            half, builder.shl(builder.and_(place, _INDEX(3)), _INDEX(3)), _INDEX(0)
+        )
+        shifted = builder.lshr(half, builder.shuffle_vector(shift, shift, _indices([0] * WIDE)))
+        return builder.sitofp(builder.and_(shifted, _indices([255] * WIDE)), signature.return_type.floats)
+
+    return (
+        (_VectorType(WIDE)(words, types.intp, types.intp), generate) if words.dtype == types.uint64 else None
+    )
+
+
+def _store_bytes(_: Any, array: Any, at: Any, channels: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        packed = _indices([0] * WIDE)
+        for channel in range(len(channels)):
+            whole = builder.fptosi(builder.extract_value(arguments[2], channel), packed.type)
+            packed = builder.or_(packed, builder.shl(whole, _indices([8 * channel] * WIDE)))
+        spread = builder.bitcast(packed, ir.VectorType(ir.IntType(8), 4 * WIDE))
+        kept = builder.shuffle_vector(
+            spread, spread, _indices(at for at in range(4 * WIDE) if at % 4 < len(channels))
+        )
+        builder.store(kept, _pointer(context, builder, array, arguments, WIDE * len(channels)), align=1)
+        return context.get_dummy_value()
+
+    return (types.none(array, types.intp, channels), generate) if array.dtype == types.uint8 else None
 
 
 def _where_less(_: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
@@ -141,3 +214,12 @@ lanes: Callable[[Quad], tuple[float, ...]] = intrinsic(_lanes)
 where_less: Callable[[Any, Any, Any, Any], Any] = intrinsic(_where_less)
 root: Callable[[Any], Any] = _unary("sqrt")
 magnitude: Callable[[Any], Any] = _unary("fabs")
+# Four or eight bytes, from a flat index of one array to a flat index of another.
+copy_four: Callable[[Any, Any, Any, Any], None] = _copier(32)
+copy_eight: Callable[[Any, Any, Any, Any], None] = _copier(64)
+# One of the eight bytes in each of WIDE words.
+load_byte_of_words: Callable[[Any, Any, Any], Any] = intrinsic(_byte_of_words)
+# Interleave a tuple of vectors, within 0..255 and rounded down, as the channels of WIDE pixels.
+store_bytes: Callable[[Any, Any, Any], None] = intrinsic(_store_bytes)
+# Start to bring a flat index into the cache. It may lie outside the array.
+prefetch: Callable[[Any, Any], None] = intrinsic(_prefetch)

@@ -173,6 +173,12 @@ def bind(operator: AnyOperator, settings: Mapping[str, Any], scope: Scope) -> tu
             if source in scope or source not in (name, "none") or name not in operator.optional
         }
         step = Step(operator, operator.checked_parameters(settings), inputs)
+        moved = [each.operator.name for each in lineage([step]) if each.operator.geometry]
+        if moved and not step.sources.isdisjoint({"x", "y", "others"}):
+            raise FoveateError(
+                f"fixations do not follow {moved[0]} here; `foveate run {moved[0]} STORE --into NEW` moves "
+                "both"
+            )
         if len(step.outputs) > 1:
             prefix = f"{renamed}_" if renamed else ""
             return step, {prefix + value.variable.name: value for value in step.outputs}
@@ -224,6 +230,8 @@ def _default_input(operator: AnyOperator, name: str, scope: Scope) -> str:
             [key for key, variable in made.items() if variable.kind in ("image", "map")],
             PICTURES,
         )
+    elif name in ("panorama", "faces"):
+        latest, stored = [key for key in made if key in (name, "image")], (name, "image")
     elif name == "image" and "mask" in operator.inputs:  # it repairs or scores a result
         latest, stored = [key for key, variable in made.items() if _is_result(key, variable)], RESULTS
     else:

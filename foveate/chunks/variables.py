@@ -14,6 +14,7 @@ Shape: TypeAlias = tuple[int, int]
 Kind: TypeAlias = Literal["image", "map", "field", "stack", "score", "fixation", "shape", "camera", "any"]
 
 MAX_PIXELS = 2**30
+FACE_NAMES = ("front", "right", "back", "left", "up", "down")
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Variable:
         as it is stored.
     dtype
         The type that an operator's image or map is given. `input` is that of its first input.
+    faces
+        The image may be a column of a cube's faces, which on NumPy arrays is `(6, y, x[, 3])`.
     """
 
     name: str
@@ -36,6 +39,7 @@ class Variable:
     meaning: str = ""
     dtype: str = "float32"
     lower_is_better: bool = False
+    faces: bool = False
 
     def __post_init__(self) -> None:
         if self.kind not in get_args(Kind):
@@ -79,6 +83,14 @@ class Variable:
             if array.ndim > 1:
                 raise FoveateError(f"{self.name} must be a flat list, not an array of shape {array.shape}")
             return np.ascontiguousarray(array, np.float64)
+        if (
+            self.faces
+            and len(np.atleast_1d(array)) == 6
+            and (array.ndim == 4 or (array.ndim == 3 and array.shape[2] > 4))
+        ):
+            if array.shape[1] != array.shape[2]:
+                raise FoveateError(f"{self.name} must be square, not {size_text(array.shape[1:])}")
+            array = array.reshape(-1, *array.shape[2:])
         return self._checked_stack(array) if self.kind == "stack" else self._checked_raster(array)
 
     def _checked_stack(self, array: Array) -> Array:
@@ -190,6 +202,8 @@ KNOWN = {
         Variable("hierarchy", "field", "the level at which a pixel joins its right and its lower neighbour"),
         Variable("energy", "map", "the strength of edges"),
         Variable("affinity", "any", "how alike each two regions are, in the order of their labels"),
+        Variable("panorama", "image", "longitude across and latitude down, twice as wide as high"),
+        Variable("faces", "image", "a cube's six faces", faces=True),
         Variable("frame", "image", "a frame of a clip"),
         Variable("next_frame", "image", "the frame after it"),
         Variable("flow", "field", "(u, v): the pixels by which each moves right and down to the next frame"),

@@ -72,8 +72,8 @@ def score(*tokens: Token) -> int:
 
     Usage: foveate score SUITE STORE [--csv FILE] [--PARAMETER VALUE]
 
-    SUITE is saliency, quality, codec, boundaries, regions, partitions, flow, objects, or any operator that
-    gives scores. `foveate score SUITE --help` gives its options.
+    SUITE is saliency, quality, codec, boundaries, regions, partitions, flow, objects, sphere, or any operator
+    that gives scores. `foveate score SUITE --help` gives its options.
     """
     return _dispatch(score, _score, tokens)
 
@@ -84,6 +84,9 @@ def _run(
     /,
     *,
     output: Annotated[str | None, Parameter(help="Store the result under this name.")] = None,
+    into: Annotated[
+        str | None, Parameter(help="For projections: the new store, with all pictures and fixations moved.")
+    ] = None,
     split: Split = None,
     items: Items = None,
     overwrite: Overwrite = False,
@@ -94,8 +97,8 @@ def _run(
     from foveate.api import Job
 
     job = Job.plan(store, operator, settings | {"output": output}, split, items)
-    job.write(overwrite, cluster, workers, progress=True)
-    out.print(f"Wrote {', '.join(job.outputs)} for {_coverage(job)}.")
+    written = job.write(overwrite, cluster, workers, True, into)
+    out.print(f"Wrote {', '.join(written)} for {_coverage(job)}.")
     return 0
 
 

@@ -13,6 +13,7 @@ from foveate.console import out
 from foveate.errors import FoveateError, some
 
 _DEPTH = Parameter(group=Group("For formats with depth", sort_key=1))
+_SPHERE = Parameter(group=Group("For salient360", sort_key=2))
 _MAPS = Parameter(group=Group("For maps", sort_key=1))
 _FIXATIONS = Parameter(group=Group("For fixations", sort_key=2))
 _VIEWING = Parameter(group=Group("Viewing geometry", sort_key=3))
@@ -38,6 +39,8 @@ def import_(
     depth_origin: Annotated[Literal["camera", "world"] | None, _DEPTH] = None,
     intrinsics: Annotated[str | None, _DEPTH] = None,
     size: Annotated[str | None, _DEPTH] = None,
+    height: Annotated[int | None, _SPHERE] = None,
+    eye: Annotated[Literal["left", "right", "head"] | None, _SPHERE] = None,
 ) -> None:
     """Make a store from a folder of images, or from a known layout.
 
@@ -46,7 +49,8 @@ def import_(
     source
         The folder to read, or a video.
     format
-        folder, osie, middlebury, msr, yuv, rgbd, bsds, frames, video, davis, middlebury-flow or kitti-flow.
+        folder, osie, middlebury, msr, yuv, rgbd, bsds, frames, video, davis, middlebury-flow, kitti-flow,
+        salient360 or cubemaps.
     scale
         rgbd: metres for each step of the depth's values. middlebury: pixels for each step of the disparity's.
     offset
@@ -61,6 +65,10 @@ def import_(
         rgbd: FX,FY,CX,CY in pixels.
     size
         yuv: WIDTHxHEIGHT.
+    height
+        Resize the panoramas and their maps to this. By default to the maps' own.
+    eye
+        Whose scanpaths to take, or head for the movements of the head alone.
     """
     options = {
         name: value
@@ -230,7 +238,7 @@ def export(
     folder: str,
     /,
     *,
-    format: Literal["png", "npy", "flo"] | None = None,
+    format: Literal["png", "npy", "flo", "bin", "faces"] | None = None,
     split: Split = None,
     items: Items = None,
     overwrite: Overwrite = False,
@@ -247,7 +255,7 @@ def export(
         Where to write.
     format
         By default 8- and 16-bit values go to PNG and others to .npy. png stretches the others over 16 bits.
-        Flow goes to flo, or to png as in KITTI.
+        Flow goes to flo, or to png as in KITTI. bin is bare float32; faces is a PNG for each face of a cube.
     """
     with foveate.connect(cluster, workers) as runner:
         count = foveate.export(

@@ -19,8 +19,8 @@ def train(*tokens: Token) -> int:
 
     Usage: foveate train MODEL STORE --out FOLDER
 
-    MODEL is saliency (the read-out of deep_saliency) or mixture (the time-dependent model).
-    `foveate train MODEL --help` gives its options.
+    MODEL is saliency (the read-out of deep_saliency), salbinet (for panoramas) or mixture (the time-dependent
+    model). `foveate train MODEL --help` gives its options.
     """
     return _dispatch(train, "model", tokens)
 

@@ -46,6 +46,8 @@ class Opened(NamedTuple):
 def open_file(path: Path) -> Iterator[Opened]:
     if path.suffix.lower() == ".npy":
         yield _open_npy(path)
+    elif path.suffix.lower() == ".bin":
+        yield _open_bin(path)
     elif path.suffix.lower() == ".pfm":
         yield _open_pfm(path)
     elif path.suffix.lower() in (".tif", ".tiff") and (deep := _open_with_tifffile(path)):
@@ -94,6 +96,16 @@ def _open_pfm(path: Path) -> Opened:
         return np.fromfile(path, dtype, math.prod(shape), offset=header.end()).reshape(shape)[::-1]
 
     return Opened(shape[0], shape[1], "float32", len(shape) == 3, False, 1, decode)
+
+
+def _open_bin(path: Path) -> Opened:
+    """A panorama's map as bare floats. Only one of the two widths of float can make it 2:1."""
+    for dtype in map(np.dtype, ("<f4", "<f8")):
+        height = math.isqrt(path.stat().st_size // (2 * dtype.itemsize))
+        if height and 2 * height**2 * dtype.itemsize == path.stat().st_size:
+            pixels = np.memmap(path, dtype, "r", shape=(height, 2 * height))
+            return Opened(height, 2 * height, dtype.name, False, False, 1, pixels.copy)
+    raise FoveateError("does not hold the floats of one map that is twice as wide as it is high")
 
 
 def _open_with_tifffile(path: Path) -> Opened | None:

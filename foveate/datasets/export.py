@@ -13,12 +13,12 @@ from foveate.chunks.location import Address, Location
 from foveate.chunks.runner import Runner
 from foveate.chunks.source import Source
 from foveate.chunks.store import Store
-from foveate.chunks.variables import Array
+from foveate.chunks.variables import FACE_NAMES, Array, Variable
 from foveate.datasets.clips.flows import as_flo, as_kitti_png
 from foveate.datasets.spreadsheet import write_csv
 from foveate.errors import FoveateError, located, unknown
 
-FileFormat = Literal["png", "npy", "flo"]
+FileFormat = Literal["png", "npy", "flo", "bin", "faces"]
 
 _BATCH = 16
 
@@ -54,26 +54,28 @@ def export(
         write_csv(target / f"{variable}.csv", _columns(opened, variable, positions))
         return 1
     positions = positions[opened.has(variable)[positions]]
-    is_flow = opened.variables[variable].kind == "field" and not opened.variables[variable].is_named(
-        "hierarchy"
+    formats = _formats(opened.variables[variable])
+    if (suffix := format or formats[0]) not in formats:
+        raise FoveateError(f"{variable} can be written as {', '.join(formats)}, not as {format}")
+    ends = [f"_{face}.png" for face in FACE_NAMES] if format == "faces" else [f".{suffix}"]
+    if format == "faces" and (opened.heights != 6 * opened.widths)[positions].any():
+        raise FoveateError("faces is for the columns of six faces that to_cubemap makes")
+    files = [[_inside(opened.names[position]) + end for end in ends] for position in positions]
+    refuse_existing_files(
+        (target / file for own in files for file in own) if target.exists() else (), overwrite
     )
-    if format not in (
-        None,
-        "npy",
-        *(("flo", "png") if is_flow else ("png",) * (opened.variables[variable].kind != "field")),
-    ):
-        raise FoveateError(f"{variable} cannot be written as {format}")
-    format = (
-        format
-        or ("flo" if is_flow else None)
-        or ("png" if opened.variables[variable].dtype in ("uint8", "uint16") else "npy")
-    )
-    files = [f"{_inside(opened.names[position])}.{format}" for position in positions]
-    refuse_existing_files((target / file for file in files) if target.exists() else (), overwrite)
     job = Source.of(opened, positions, [variable]), variable, target, files
     batches = np.split(np.arange(len(files)), range(_BATCH, len(files), _BATCH))
     (runner or Runner()).map(_write_files, job, batches, lambda *_: None, label="export", total=len(files))
-    return len(files)
+    return len(files) * len(ends)
+
+
+def _formats(variable: Variable) -> list[str]:
+    """The default first."""
+    if variable.kind == "field":
+        return ["npy"] if variable.is_named("hierarchy") else ["flo", "png", "npy"]
+    usual = ["png", "npy"] if variable.dtype in ("uint8", "uint16") else ["npy", "png"]
+    return [*usual, "faces", *["bin"] * (variable.kind == "map")]
 
 
 def _columns(store: Store, variable: str, positions: Array) -> dict[str, Array]:
@@ -102,14 +104,19 @@ def refuse_existing_files(files: Iterable[Location], overwrite: bool) -> None:
             raise FoveateError(f"{file}: already exists; --overwrite replaces it")
 
 
-def _write_files(job: tuple[Source, str, Location, Sequence[str]], batch: Array) -> None:
+def _write_files(job: tuple[Source, str, Location, Sequence[list[str]]], batch: Array) -> None:
     source, variable, target, files = job
     for item, get in zip(batch, source.getters(batch), strict=True):
-        values, suffix = get(variable), files[item].rpartition(".")[2]
+        values = get(variable)
         encoders = {"npy": as_npy, "flo": as_flo, "png": as_kitti_png if values.shape[2:] == (2,) else as_png}
-        with located(target / files[item]):
-            data = encoders[suffix](values)
-        (target / files[item]).write(data)
+        for file, part in zip(files[item], np.split(values, len(files[item])), strict=True):
+            with located(target / file):
+                data = encoders.get(file.rpartition(".")[2], _as_floats)(part)
+            (target / file).write(data)
+
+
+def _as_floats(pixels: Array) -> bytes:
+    return pixels.astype("<f4").tobytes()
 
 
 def as_npy(pixels: Array) -> bytes:

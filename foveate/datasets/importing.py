@@ -26,6 +26,7 @@ from foveate.datasets.images import Decoded, Entry, Header, file_of
 from foveate.datasets.layers import headers_of, write_layers
 from foveate.datasets.listing import Listing
 from foveate.datasets.osie import list_osie
+from foveate.datasets.sphere import list_cubemaps, list_salient360
 from foveate.datasets.views.middlebury import list_middlebury
 from foveate.datasets.views.msr import list_msr
 from foveate.datasets.views.rgbd import list_rgbd
@@ -41,6 +42,8 @@ FORMATS: dict[str, Callable[..., Listing]] = {
     "yuv": list_yuv,
     "rgbd": list_rgbd,
     "bsds": list_bsds,
+    "salient360": list_salient360,
+    "cubemaps": list_cubemaps,
     "frames": layouts.list_frames,
     "video": layouts.list_videos,
     "davis": layouts.list_davis,

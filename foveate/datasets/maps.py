@@ -59,7 +59,9 @@ def add_maps(
     with updating(opened, overwrite, append) as writer:
         writer.claim(variable)
         files, items = (
-            find_files(Path(folder), FLOW_SUFFIXES if is_flow else (*MAP_SUFFIXES, *[".mat"] * segmented)),
+            find_files(
+                Path(folder), FLOW_SUFFIXES if is_flow else (*MAP_SUFFIXES, ".mat" if segmented else ".bin")
+            ),
             ItemNames(opened.names),
         )
         if Variable(variable).is_named("objects", *STACKS) or any(

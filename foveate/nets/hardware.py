@@ -31,6 +31,11 @@ def fast_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if get_host_cpu_features().get("avx512bf16") else torch.float32
 
 
+def fast_precision() -> torch.autocast:
+    dtype = fast_dtype(device := best_device())
+    return torch.autocast(device.type, dtype, enabled=dtype != torch.float32)
+
+
 @dataclass(frozen=True)
 class Team:
     """This process's place among those that train together."""

@@ -13,7 +13,6 @@ from timm.layers import resample_abs_pos_embed
 from torch import Tensor, nn
 from torch.nn import functional
 
-from foveate.chunks.location import Location
 from foveate.chunks.variables import Array, Shape
 from foveate.errors import FoveateError
 from foveate.nets import weights
@@ -170,14 +169,10 @@ class Likelihood(Objective):
 
 @weights.once_per_process
 def _read_out(file: Path, stamp: Hashable) -> tuple[ReadOut, int]:
-    tensors, notes = weights.load(Location.of(file), Likelihood.kind)
-    with torch.device("meta"):
-        network = ReadOut()
-    try:
-        network.load_state_dict({name: tensor.float() for name, tensor in tensors.items()}, assign=True)
-        return network.to(best_device()).eval(), int(notes["patches"])
-    except (RuntimeError, KeyError):
-        raise FoveateError(f"{file}: its tensors are not those of a saliency read-out") from None
+    network, notes = weights.restored(ReadOut, file, Likelihood.kind)
+    if not isinstance(patches := notes.get("patches"), int):
+        raise FoveateError(f"{file}: does not say how many patches it was trained on")
+    return network, patches
 
 
 @torch.inference_mode()

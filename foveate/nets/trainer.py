@@ -17,7 +17,7 @@ from foveate.chunks.variables import Array
 from foveate.console import counting
 from foveate.errors import FoveateError
 from foveate.nets import weights
-from foveate.nets.hardware import Team, best_device, fast_dtype
+from foveate.nets.hardware import Team, best_device, fast_dtype, fast_precision
 
 CHECKPOINT = "checkpoint.safetensors"
 
@@ -180,7 +180,7 @@ class Trainer:
         )
 
     def _measure(self, model: nn.Module, batch: Batch) -> Batch:
-        with torch.autocast(self._device.type, self._dtype, enabled=self._dtype != torch.float32):
+        with fast_precision():
             measures = model(batch)
         return {name: (values * batch["weight"]).sum() for name, values in measures.items()} | {
             "": batch["weight"].sum()

@@ -14,6 +14,7 @@ from safetensors import torch as safetensors
 
 from foveate.chunks.location import Location
 from foveate.errors import FoveateError, located, reason
+from foveate.nets.hardware import best_device
 
 FORMAT_VERSION = 1
 MODEL = "model.safetensors"
@@ -21,6 +22,7 @@ MODEL = "model.safetensors"
 Tensors = Mapping[str, torch.Tensor]
 P = ParamSpec("P")
 R = TypeVar("R")
+N = TypeVar("N", bound=torch.nn.Module)
 
 _LOADING = RLock()
 
@@ -49,6 +51,19 @@ def load(location: Location, kind: str) -> tuple[dict[str, torch.Tensor], dict[s
         if found != kind:
             raise FoveateError(f"holds a {found}, not a {kind}")
     return tensors, notes
+
+
+def restored(build: Callable[[], N], file: Path, kind: str) -> tuple[N, dict[str, Any]]:
+    """A network with a file's weights, ready to predict, and the file's notes."""
+    tensors, notes = load(Location.of(file), kind)
+    with torch.device("meta"):
+        network = build()
+    try:
+        state = {name: each.float() if each.is_floating_point() else each for name, each in tensors.items()}
+        network.load_state_dict(state, assign=True)
+    except RuntimeError:
+        raise FoveateError(f"{file}: its tensors are not those of a {kind}") from None
+    return network.to(best_device()).eval(), notes
 
 
 def model_file(path: Path) -> tuple[Path, Hashable]:

@@ -29,6 +29,7 @@ from foveate.ops.saliency.itti import itti, winner_take_all
 from foveate.ops.saliency.le_meur import le_meur
 from foveate.ops.saliency.mixture import mixture
 from foveate.ops.saliency.priors import center_bias, uniform
+from foveate.ops.saliency.salbinet import salbinet
 from foveate.ops.saliency.scores import auc, auc_borji, auc_judd, cc, ig, kl, nss, saliency_scores, sauc, sim
 from foveate.ops.saliency.transport import emd
 from foveate.ops.segmentation.boundary_scores import boundary_scores
@@ -40,6 +41,9 @@ from foveate.ops.segmentation.ridges import suppress_non_maxima
 from foveate.ops.segmentation.segment import contours, segment
 from foveate.ops.segmentation.watershed import chunk_graph, watershed
 from foveate.ops.segmentation.wncut import merge_atoms, normalized_cut, region_graph, wncut
+from foveate.ops.sphere.gaze import equator_bias, sphere_density, sphere_scores
+from foveate.ops.sphere.projections import from_cubemap, rotate_panorama, to_cubemap, viewport
+from foveate.ops.sphere.saliency import panorama_saliency
 from foveate.ops.synthesis.inpainting import inpaint
 from foveate.ops.synthesis.views import (
     extrapolate_to_camera,

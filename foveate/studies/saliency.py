@@ -26,7 +26,7 @@ from foveate.ops.saliency.light import unit_light
 from foveate.report.drawing import overlay_uri
 from foveate.report.findings import Findings, Part
 from foveate.studies.selection import fixated, reduction
-from foveate.studies.training import Count, Rate, Seed, divided, training_findings, training_in
+from foveate.studies.training import Count, Rate, Seed, Training, divided, training_in
 
 FEATURES = "features.zarr"
 
@@ -169,7 +169,7 @@ def train_saliency(
     """
     require_extra("nets")
     from foveate.nets.saliency import BACKBONE, CHANNELS, Likelihood
-    from foveate.nets.trainer import Plan, Trainer
+    from foveate.nets.trainer import Plan
 
     opened, folder = Store.open(store), Location.of(out)
     trained, held = divided(opened, split, items, validation)
@@ -188,15 +188,9 @@ def train_saliency(
     extracted = f"{BACKBONE} {patches} {checksum([images.digests('image'), counts])}"
 
     with training_in(folder, overwrite, cluster, workers) as team:
-        identity = {
-            "patches": patches,
-            "views": views,
-            "selection or data": f"{images.checksum()} {checksum([is_held])}",
-        }
+        run = Training("Saliency read-out", opened, folder, team, images, is_held)
         plan = Plan(epochs, batch_size, learning_rate, 0.2, seed)
-        trainer = Trainer(lambda: Likelihood(patches), plan, folder, identity, team)
-        if not overwrite:
-            trainer.resume()
+        trainer = run.trainer(lambda: Likelihood(patches), plan, overwrite, patches=patches, views=views)
         earlier = Group.find(folder / FEATURES, "store")
         if team.leads and not (earlier and earlier.attributes.get("extracted") == extracted):
             replace = bool(earlier and "extracted" in earlier.attributes)
@@ -214,21 +208,12 @@ def train_saliency(
             _Samples(images, features, listed, [own[item] for item in np.flatnonzero(which & seen)])
             for which in (~is_held, is_held)
         )
-        lead = f"Trained on {len(training):,} items, and validated on {len(checking):,}."
-        credit = opened.group.attributes.get("credit", "")
-
-        def findings(*parts: Part) -> Findings:
-            found = training_findings("Saliency read-out", lead, credit, trainer.history, trainer.best, parts)
-            found.write(folder)
-            return found
-
-        trainer.fit(training, checking, progress, findings)
-        return findings(*_examples(opened, checking or training, folder)) if team.leads else None
+        return run.fit(
+            trainer, training, checking, progress, lambda: _examples(opened, checking or training, folder)
+        )
 
 
 def _examples(store: Store, samples: _Samples, folder: Location) -> Iterator[Part]:
-    if not folder.is_local:
-        return
     items = np.array([samples.views[own[0]].item for own in samples.own[:8]])
     pictures = []
     for item, get in zip(items, samples.images.getters(items), strict=True):

@@ -1,15 +1,20 @@
 """What every `foveate train` of a network shares: the division of the items, the folder and the report."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
-from typing import TYPE_CHECKING, Annotated
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 import pandas as pd
 from annotated_types import Ge, Gt, Interval
+from xxhash import xxh3_64_hexdigest
 
 from foveate.api import Names
+from foveate.chunks.digests import checksum
 from foveate.chunks.location import Location
+from foveate.chunks.source import Source
 from foveate.chunks.store import Store
 from foveate.chunks.variables import Array
 from foveate.cluster import Cluster
@@ -18,7 +23,7 @@ from foveate.report.findings import Findings, Part, curves, refuse_existing
 
 if TYPE_CHECKING:
     from foveate.nets.hardware import Team
-    from foveate.nets.trainer import History
+    from foveate.nets.trainer import Objective, Plan, Samples, Trainer
 
 Count = Annotated[int, Interval(ge=1, le=10**6)]
 Rate = Annotated[float, Gt(0)]
@@ -65,22 +70,65 @@ def training_in(folder: Location, overwrite: bool, cluster: Cluster, workers: in
             yield team
 
 
-def training_findings(
-    title: str,
-    lead: str,
-    credit: str,
-    history: "History",
-    best: Mapping[str, float],
-    parts: Sequence[Part] = (),
-) -> Findings:
-    table = pd.DataFrame(history)
+def file_digest(model: Path | None) -> str | None:
+    from foveate.nets.weights import model_file
+
+    return (
+        xxh3_64_hexdigest(file.read_bytes()) if model and (file := model_file(model)[0]).is_file() else None
+    )
+
+
+@dataclass(frozen=True)
+class Training:
+    """One run into a folder. `is_held` marks those of the source's items that validate."""
+
+    title: str
+    store: Store
+    folder: Location
+    team: "Team"
+    source: Source
+    is_held: Array
+
+    def trainer(
+        self, build: Callable[[], "Objective"], plan: "Plan", overwrite: bool, **identity: Any
+    ) -> "Trainer":
+        """It carries on from the folder's checkpoint, which must be of the same data and `identity`."""
+        from foveate.nets.trainer import Trainer
+
+        identity["selection or data"] = f"{self.source.checksum()} {checksum([self.is_held])}"
+        trainer = Trainer(build, plan, self.folder, identity, self.team)
+        if not overwrite:
+            trainer.resume()
+        return trainer
+
+    def fit(
+        self,
+        trainer: "Trainer",
+        training: "Samples",
+        checking: "Samples",
+        progress: bool,
+        examples: Callable[[], Iterable[Part]],
+    ) -> Findings | None:
+        """The report is renewed after each epoch, and gets the examples at the end."""
+
+        def report(*parts: Part) -> Findings:
+            lead = f"Trained on {len(training):,} items, and validated on {len(checking):,}."
+            table, credit = pd.DataFrame(trainer.history), self.store.group.attributes.get("credit", "")
+            shown = [_history(table, trainer.best["epoch"]), *parts]
+            found = Findings(
+                self.title, lead, credit, {"history": table}, pd.DataFrame([trainer.best]), shown
+            )
+            found.write(self.folder)
+            return found
+
+        trainer.fit(training, checking, progress, report)
+        return report(*examples() if self.folder.is_local else ()) if self.team.leads else None
+
+
+def _history(table: pd.DataFrame, best: float) -> Part:
     tidy = table.drop(columns="seconds").melt("epoch", var_name="column")
     held_out = tidy["column"].str.startswith("validation_")
     tidy = tidy.assign(items=np.where(held_out, "validation", "training"))
     tidy["measure"] = tidy["column"].str.removeprefix("validation_")
-    note = (
-        f"The model file holds epoch {best['epoch']}. Training values are means over an epoch, with "
-        "dropout on."
-    )
-    plot = Part("Loss", note, table, curves(tidy, "epoch", "value", "items", "measure"))
-    return Findings(title, lead, credit, {"history": table}, pd.DataFrame([best]), [plot, *parts])
+    note = f"The model file holds epoch {best}. Training values are means over an epoch, with any dropout on."
+    return Part("Loss", note, table, curves(tidy, "epoch", "value", "items", "measure"))

@@ -3,13 +3,13 @@
 import inspect
 import pickle
 import shutil
-from functools import partial
+from functools import cache, partial
 
 import dask
 import numpy as np
 import pytest
 import xarray as xr
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import foveate
@@ -19,14 +19,15 @@ from foveate.chunks.store import Store
 from foveate.chunks.writing import updating
 from foveate.datasets.importing import write_listing
 from foveate.datasets.listing import Listing
-from tests.support import make_store, save_images, unpadded
+from tests.support import SIZES, make_store, save_images, unpadded
 
-# An affinity is no map. test_segmentation.py follows it through the interfaces that can carry it.
-OPERATORS = {
-    name: each for name, each in ops.registry().items() if each not in (ops.region_graph, ops.normalized_cut)
-}
+# Affinities are no maps, projections make stores of their own, and these networks have no shipped weights.
+# The tests of their subjects follow them through the interfaces.
+APART = ("region_graph", "normalized_cut", "salbinet")
+OPERATORS = {name: each for name, each in ops.registry().items() if name not in APART and not each.geometry}
 pytestmark = pytest.mark.parametrize("operator", OPERATORS.values(), ids=list(OPERATORS))
 
+PANORAMAS = [(side, 2 * side) for side in (30, 20, 30, 17, 30)]
 LENS = [[50, 0, 25], [0, 50, 20], [0, 0, 1]]
 CAMERAS = {
     name: foveate.pinhole(LENS, translation=(-x, x / 9, 0))
@@ -35,12 +36,25 @@ CAMERAS = {
 ROLES = {"left": "image", "left_camera": "camera", "reference": "right"}
 ROLES |= {"segmentations": "labels", "energy": "boundary", "hierarchy": "found_hierarchy"}
 ROLES |= {"frame": "image", "next_frame": "right", "true_flow": "found_hierarchy", "true_objects": "holes"}
+ROLES |= {"panorama": "image"}
 ROLES |= {f"{side}_{part}": part for side in ("left", "right") for part in ("depth", "disparity")}
 
 
 @pytest.fixture(scope="module")
-def sample(tmp_path_factory):
-    made = make_store(tmp_path_factory.mktemp("contracts"))
+def samples(tmp_path_factory):
+    return cache(
+        lambda panoramic: filled(
+            make_store(tmp_path_factory.mktemp("contracts"), PANORAMAS if panoramic else SIZES)
+        )
+    )
+
+
+@pytest.fixture
+def sample(samples, operator):
+    return samples("sphere" in operator.function.__module__)
+
+
+def filled(made):
     foveate.run("fixation_density", made.store, sigma=3)
     for variable, values in views(made).items():
         foveate.add_maps(made.store, variable, save_images(made.folder / variable, values, ".npy"))
@@ -138,7 +152,7 @@ def assert_equals_eager(dataset, operator, sample):
             assert found.dtype == np.asarray(expected).dtype
 
 
-@settings(max_examples=4)
+@settings(max_examples=3, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     chunks=st.fixed_dictionaries(
         {

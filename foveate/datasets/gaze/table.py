@@ -28,7 +28,10 @@ _DURATION = ("duration", "fix_duration", "fixation_duration", "dur", "fix_dur", 
 _OBSERVER = ("observer", "subject", "participant", "subj", "sub", "viewer", "user", "worker")
 USUAL: dict[str, Sequence[str]] = {
     "item": (*ITEM_COLUMNS, "presented_media_name", "presented_stimulus_name"),
-    **{axis: [name.format(axis) for name in _AXIS + _AXIS_OF_TRACKERS] for axis in "xy"},
+    **{
+        axis: [*(name.format(axis) for name in _AXIS + _AXIS_OF_TRACKERS), angle]
+        for axis, angle in (("x", "longitude"), ("y", "latitude"))
+    },
     "observer": [
         *(name + end for name in _OBSERVER for end in ("", "_id", "_name")),
         *("recording_session_label", "recording_name"),
@@ -93,6 +96,9 @@ def _recording(rows: Table, request: Request) -> Recording:
     if from_pupil:
         columns["y"] = 1 - columns["y"]  # Pupil counts upward
         return Recording(rows.name, item, columns, "fraction")
+    if rows.is_headed("x", "longitude") and request.units != "pixels":
+        columns["x"], columns["y"] = on_sphere(rows, columns)
+        return Recording(rows.name, item, columns, "fraction")
     if request.units:
         return Recording(rows.name, item, columns, "image" if request.units == "pixels" else "fraction")
     for axis in "xy":
@@ -104,6 +110,16 @@ def _recording(rows: Table, request: Request) -> Recording:
     screens = np.stack([numbers.get(role, np.full(len(rows), np.nan)) for role in _SCREEN], axis=1)
     screen: Any = tuple(screens[0]) if len(rows) and (screens == screens[0]).all() else None
     return Recording(rows.name, item, columns, "screen", screen, box)
+
+
+def on_sphere(rows: Table, numbers: dict[str, Array]) -> tuple[Array, Array]:
+    """Longitude and latitude run from 0 to 1, from the left and from the top. Both ends are on the sphere."""
+    for axis in "xy":
+        if (outside := np.abs(numbers[axis] - 0.5) > 0.501).any():
+            raise rows.error(
+                axis, int(outside.argmax()), "must lie within 0..1, not be in degrees or radians"
+            )
+    return numbers["x"] % 1, numbers["y"].clip(0, 1 - 1e-9)
 
 
 def _trials(rows: Table, request: Request) -> Array:

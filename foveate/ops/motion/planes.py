@@ -5,6 +5,7 @@ import numpy as np
 from foveate.chunks.jit import LANES, aligned_empty, f32, kernel
 from foveate.chunks.simd import WIDE, lanes, load_quad, load_wide, store
 from foveate.chunks.variables import Array, Shape
+from foveate.ops.filters.sampling import cubic_weights
 
 # The rows above and below. There are LANES columns to the left, and at least as many to the right.
 MARGIN = 8
@@ -47,15 +48,6 @@ def differentiate(plane: Array, width: int, across: Array, down: Array) -> None:
                 store(out, at, near * (8 / 12) - far * (1 / 12))
     extend(across, width)
     extend(down, width)
-
-
-@kernel(inline=True)
-def cubic_weights(part: float) -> tuple[float, float, float, float]:
-    """Keys's, for four samples around a point that is so far past the second."""
-    rest, half = f32(1) - part, f32(0.5) * part
-    first, last = -half * rest * rest, -half * part * rest
-    third = half + half * part * (f32(4) - f32(3) * part)
-    return first, f32(1) - first - third - last, third, last
 
 
 @kernel()

@@ -84,10 +84,16 @@ def moving_atoms(frame: Array, next_frame: Array, flow: Array | None) -> MovingA
     small = cv2.resize(flow.astype(np.float32), size, interpolation=cv2.INTER_NEAREST_EXACT)
     small *= np.divide(size, frame.shape[1::-1])
     camera = camera_flow(small)
-    own = small - camera
-    # What leaves the frame has no match, so its flow is a guess.
-    aims = [np.arange(size[0]) + camera[..., 0], np.arange(size[1])[:, None] + camera[..., 1]]
-    own[np.any([(aim < -1) | (aim > side) for aim, side in zip(aims, size, strict=True)], axis=0)] = 0
+    # What leaves the frame has no match, so it takes the motion of the nearest that stays.
+    places = np.dstack(np.meshgrid(*(np.arange(side, dtype=np.float32) for side in size)))
+    staying = (places + camera).clip(0, np.subtract(size, 1)) - camera
+    own = cv2.remap(
+        small - camera,
+        staying.astype(np.float32),
+        np.empty(0),
+        cv2.INTER_NEAREST,
+        borderMode=cv2.BORDER_REPLICATE,
+    )
     # Atoms also end where the motion jumps, though nothing is to be seen there.
     jumps = cv2.morphologyEx(cv2.GaussianBlur(own, (0, 0), 1), cv2.MORPH_GRADIENT, np.ones((3, 3)))
     ridges = np.maximum(np.log1p(4 * np.hypot(jumps[..., 0], jumps[..., 1])) - 0.5, 0)

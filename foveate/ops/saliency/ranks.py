@@ -45,11 +45,15 @@ class Ranks:
         higher = (total - np.cumsum(self.pixels))[self.fixated]
         return np.clip((area * total - higher) / self.pixels[self.fixated], 0, 1)
 
-    def auc_judd(self, at: Array) -> float:
-        """The area under the curve through the fixated thresholds, against the unfixated pixels."""
+    def auc_judd(self, at: Array, weights: Array | None = None) -> float:
+        """The area under the curve through the fixated thresholds, against the unfixated pixels.
+
+        `weights` are the `others` that were tallied, if each pixel counts that much.
+        """
         hits = np.bincount(self.fixated, minlength=len(self.pixels))
         _, first = np.unique(at, return_index=True)
-        unfixated = self.pixels - np.bincount(self.fixated[first], minlength=len(self.pixels))
+        pixels, own = (self.pixels, None) if weights is None else (self.others, weights[at[first]])
+        unfixated = pixels - np.bincount(self.fixated[first], own, len(self.pixels))
         if not unfixated.any():
             return np.nan
         thresholds = hits[::-1] > 0

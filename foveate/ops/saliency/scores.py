@@ -34,8 +34,22 @@ class Fixated:
     """A map and its fixations. Each pass over the pixels is made once, for whichever scores ask."""
 
     def __init__(
-        self, saliency: Array, x: Array, y: Array, others: Array | None = None, log: bool = False
+        self,
+        saliency: Array,
+        x: Array,
+        y: Array,
+        others: Array | None = None,
+        log: bool = False,
+        areas: Array | None = None,
     ) -> None:
+        """With `areas`, the pixels of each row weigh so much as negatives.
+
+        They take the place of `others`.
+        """
+        self._areas = areas
+        if areas is not None:
+            whole = np.floor(areas * ((2**32 - 1) / (areas.sum() * saliency.shape[1]))).astype(np.uint32)
+            others = np.repeat(whole, saliency.shape[1])
         self._saliency, self._others, self._log = saliency, others, log
         self._at = y.astype(np.intp) * saliency.shape[1] + x.astype(np.intp)
 
@@ -53,10 +67,10 @@ class Fixated:
         return ranked | {"nss": self.nss(), "ig": self.ig(baseline)}
 
     def auc(self) -> float:
-        return self.ranks.auc(self.ranks.pixels)
+        return self.ranks.auc(self.ranks.pixels if self._areas is None else self.ranks.others)
 
     def auc_judd(self) -> float:
-        return self.ranks.auc_judd(self._at)
+        return self.ranks.auc_judd(self._at, None if self._areas is None else self._others)
 
     def sauc(self) -> float:
         return self.ranks.auc(self.ranks.others)

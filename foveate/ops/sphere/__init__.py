@@ -1,0 +1,1 @@
+"""Panoramas: projections, gaze and saliency on the sphere."""

@@ -1,15 +1,13 @@
-"""Running, scoring and sweeping, from a store to a finished result."""
+"""Running and scoring, from a store to a finished result."""
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from foveate import ops
-from foveate.chunks.group import Group
 from foveate.chunks.location import Address
 from foveate.chunks.operator import AnyOperator
 from foveate.chunks.pooling import Pooled
@@ -26,10 +24,6 @@ from foveate.projecting import project
 
 if TYPE_CHECKING:
     import pandas as pd
-    import xarray as xr
-
-    from foveate.cluster.summary import Summary
-    from foveate.cluster.sweep import Sweep
 
 Names = str | Sequence[str] | None
 
@@ -54,7 +48,7 @@ class Job:
             scope = stored_scope(readable_variables(opened))
             step, outputs = bind(operator, settings, scope | _models_named(operator, settings, scope))
             positions = opened.having(positions, step.sources)
-        if operator.is_filter and not settings.get("output"):
+        if (operator.is_filter or outputs.keys() <= step.sources) and not settings.get("output"):
             outputs = {f"{name}_{operator.name}": value for name, value in outputs.items()}
         return cls(opened, step, outputs, Source.of(opened, positions, step.sources), len(selected))
 
@@ -203,60 +197,3 @@ def score(
             "curve": {name: list(each) for name, each in together.curve.items()},
         }
     return table
-
-
-def finish_sweep(
-    planned: "Sweep", out: Address, cluster: Cluster, workers: int | None, progress: bool
-) -> "Summary":
-    from foveate.cluster.folder import SweepFolder
-
-    with SweepFolder(out).claimed() as folder:
-        if summary := folder.up_to_date(planned):
-            return summary
-        folder.begin()
-        results = planned.compute(folder.ledger, cluster, workers, progress)
-        # Matplotlib takes long to import, and a sweep with nothing new draws nothing.
-        from foveate.report.page import render_page
-        from foveate.report.ranking import Ranking
-
-        ranked = Ranking.of(results)
-        folder.publish(results, ranked.summary, render_page(ranked))
-        return ranked.summary
-
-
-def sweep(
-    definition: str | PathLike[str] | Mapping[str, Any],
-    out: Address,
-    *,
-    store: "Address | None" = None,
-    cluster: Cluster = "local",
-    workers: int | None = None,
-    progress: bool = True,
-) -> "xr.Dataset":
-    """Run a sweep and return its scores, with the swept parameters as dimensions.
-
-    Parameters
-    ----------
-    definition
-        A TOML file, or a mapping with the same keys, where `op` may also be an operator itself.
-    out
-        The folder for the results and the report. What it already holds is not computed again.
-    store
-        Use this store in place of the definition's.
-    """
-    import xarray as xr
-
-    from foveate.cluster.folder import SweepFolder
-    from foveate.cluster.sweep import Sweep
-
-    summary = finish_sweep(Sweep.plan(definition, store), out, cluster, workers, progress)
-    if summary.failed:
-        warnings.warn(
-            f"{summary.failed} results failed and are NaN; the first is {summary.causes[0]}", stacklevel=2
-        )
-    group = Group.open(SweepFolder(out).arrays, "results")
-    arrays = {
-        name: (metadata.get("dimension_names", ()), group.read(name))
-        for name, metadata in group.arrays.items()
-    }
-    return xr.Dataset(arrays, attrs=group.attributes)

@@ -64,7 +64,7 @@ def _moved(
 ) -> Iterator[dict[str, Array]]:
     # Mixing would make labels and depths that are not there.
     exact = variable.has_unknowns or variable.is_named(
-        "labels", "segmentations", "objects", "tracks", "mask", "truths"
+        "labels", "segmentations", "objects", "tracks", "mask", "truths", "faces"
     )
     parameters = dict(step.parameters) | ({"interpolation": "nearest"} if exact else {})
     for item, get in zip(items, source.getters(items), strict=True):

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 
-from foveate.api import finish_sweep
 from foveate.chunks.location import Location
 from foveate.cluster.history import History, Run
 from foveate.cluster.schedule import ScheduledJob, believed, read_schedule
@@ -15,6 +14,7 @@ from foveate.cluster.summary import Summary
 from foveate.cluster.sweep import Sweep
 from foveate.console import err
 from foveate.errors import FoveateError, located, reason, unknown
+from foveate.sweeping import finish_sweep
 
 _FOVEATE = (sys.executable, "-m", "foveate")
 

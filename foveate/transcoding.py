@@ -10,10 +10,11 @@ import numpy as np
 from foveate.chunks.location import Location
 from foveate.chunks.runner import Runner
 from foveate.datasets.export import as_npy, as_png, refuse_existing_files
-from foveate.datasets.files import MAP_SUFFIXES, find_files, read_bytes
+from foveate.datasets.files import MAP_SUFFIXES, find_files
 from foveate.datasets.images import as_grey, read_pixels
 from foveate.errors import FoveateError, located
 from foveate.ops.codec.stream import decode_depth, encode_depth, holds_floats
+from foveate.text import read_bytes
 
 SUFFIX = ".fvd"
 

@@ -88,6 +88,7 @@ def test_the_views_page_on_middlebury(real_data, tmp_path, command, monkeypatch)
 @pytest.mark.parametrize(
     ("page", "data", "example", "items"),
     [
+        ("omni", {"catadioptric": "catadioptric"}, None, None),
         ("sphere", {"salient360": "salient360"}, "panoramas", "1"),
         ("segmentation", {"bsds500": "bsds500"}, "segmentation", "3096"),
         ("motion", {"davis": "davis", "middlebury-flow": "middlebury-flow"}, "motion", "camel/00000"),
@@ -107,6 +108,8 @@ def test_a_subjects_page_and_its_sweep(
         Path("snippet.py").write_text(snippet)
         runpy.run_path("snippet.py")
         assert capsys.readouterr().out
+    if not example:
+        return
     sweep = tomllib.loads((ROOT / f"examples/{example}.toml").read_text())
     results = foveate.sweep(
         sweep | {"items": items}, "out", store=Path(sweep["store"]).name, cluster="threads"

@@ -4,7 +4,7 @@ import inspect
 import sys
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, update_wrapper
 from importlib import import_module
 from math import ceil
@@ -17,7 +17,7 @@ from xxhash import xxh3_64_hexdigest
 from foveate.chunks.fixations import COLUMNS, on_image
 from foveate.chunks.moving import Geometry
 from foveate.chunks.parameters import checker
-from foveate.chunks.pooling import COUNTS, Pooling
+from foveate.chunks.pooling import COUNTS, Pooling, Scores
 from foveate.chunks.variables import FACTS, KNOWN, Array, Shape, Variable, check_size, read_only, size_text
 from foveate.errors import FoveateError, located, require_extra, unknown
 
@@ -44,32 +44,41 @@ _SETTINGS = frozenset(
 )
 
 
+@dataclass(frozen=True)
+class Traits:
+    """What a declaration may say besides its outputs. `operator` explains each."""
+
+    version: int = 1
+    suite: str | None = None
+    halo: Halo = None
+    extra: str | None = None
+    either: Sequence[Sequence[str]] = ()
+    stacked: Sequence[str] = ()
+    reads: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    pointwise: bool = False
+    pooling: Pooling | None = None
+    geometry: Geometry | None = None
+    learns: Sequence[str] = ()
+
+
 class Operator(Generic[P, R]):
     """A function of one unpadded item, with what it reads, takes and writes."""
 
-    def __init__(
-        self,
-        function: Callable[P, R],
-        output: Sequence[str | Variable],
-        version: int,
-        suite: str | None,
-        halo: Halo,
-        extra: str | None = None,
-        either: Sequence[Sequence[str]] = (),
-        pooling: Pooling | None = None,
-        stacked: Sequence[str] = (),
-        geometry: Geometry | None = None,
-    ) -> None:
+    def __init__(self, function: Callable[P, R], output: Sequence[str | Variable], traits: Traits) -> None:
         update_wrapper(self, function)
-        self.function = function
-        self.name = function.__name__
-        self.version = version
-        self.suite = suite
-        self.halo = halo
-        self.extra = extra
-        self.either = either
-        self.pooling = pooling
-        self.geometry = geometry
+        self.function, self.name, self.traits = function, function.__name__, traits
+        self.version, self.suite, self.halo, self.extra = (
+            traits.version,
+            traits.suite,
+            traits.halo,
+            traits.extra,
+        )
+        self.either, self.pooling, self.geometry, self.learns = (
+            traits.either,
+            traits.pooling,
+            traits.geometry,
+            traits.learns,
+        )
         self.builtin = function.__module__.startswith("foveate.")
         # Set for operators of a user's file: how a worker gets the same operator, and that file's digest.
         self.recipe: tuple[Callable[..., Any], tuple[Any, ...]] | None = None
@@ -80,8 +89,8 @@ class Operator(Generic[P, R]):
         arguments = self.signature.parameters.values()
         positional = [argument for argument in arguments if argument.kind is not argument.KEYWORD_ONLY]
         self.inputs = {item.name: KNOWN.get(item.name, Variable(item.name, "any")) for item in positional}
-        self.inputs |= {name: replace(self.inputs[name], kind="stack") for name in stacked}
-        self.optional = {item.name for item in positional if item.default is None}.union(*either)
+        self.inputs |= {name: replace(self.inputs[name], kind="stack") for name in traits.stacked}
+        self.optional = {item.name for item in positional if item.default is None}.union(*self.either)
         self.parameters = {item.name: item for item in arguments if item.name not in self.inputs}
         self.outputs = tuple(self._declared(variable) for variable in output)
         with located(f"operator {self.name}"):
@@ -150,10 +159,16 @@ class Operator(Generic[P, R]):
                 raise FoveateError(f"takes the inputs {', '.join(self.inputs)}; parameters go by keyword")
             given: dict[str, Any] = dict(zip(self.inputs, args, strict=False)) | kwargs
             inputs = {name: given.pop(name) for name in self.inputs if name in given}
+            flat = {np.shape(each) for each in inputs.values()} if self.traits.pointwise else set()
+            inputs = {name: np.atleast_2d(each) for name, each in inputs.items()} if flat else inputs
             results: Any = self.compute(inputs, self.checked_parameters(given))
+        if self.pooling:
+            (results := Scores(results)).counts = results.pop(COUNTS)
         if len(self.outputs) > 1:
             return results
         result = results[self.outputs[0].name]
+        if flat and len(shape := min(flat)) < 2:
+            return result.reshape(shape)[()]
         is_column = self.outputs[0].faces and len(result) == 6 * result.shape[1]
         return result.reshape(6, -1, *result.shape[1:]) if is_column else result
 
@@ -263,9 +278,7 @@ class Operator(Generic[P, R]):
     def _pickled(self) -> bytes:
         import cloudpickle
 
-        stacked = [name for name, variable in self.inputs.items() if variable.kind == "stack"]
-        details = self.version, self.suite, self.halo, self.extra, self.either, self.pooling, stacked
-        return cloudpickle.dumps((self.function, self.outputs, *details, self.geometry))
+        return cloudpickle.dumps((self.function, self.outputs, self.traits))
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
         if self.builtin:
@@ -306,16 +319,7 @@ def _unpickled(pickled: bytes) -> AnyOperator:
 
 
 def operator(
-    *,
-    output: str | Variable | Sequence[str | Variable],
-    version: int = 1,
-    suite: str | None = None,
-    halo: Halo = None,
-    extra: str | None = None,
-    either: Sequence[Sequence[str]] = (),
-    stacked: Sequence[str] = (),
-    pooling: Pooling | None = None,
-    geometry: Geometry | None = None,
+    *, output: str | Variable | Sequence[str | Variable], **traits: Any
 ) -> Callable[[Callable[P, R]], Operator[P, R]]:
     """Declare a function of one item as an operator.
 
@@ -339,6 +343,12 @@ def operator(
         Groups of inputs. It gets one of each: the one that is named, or else the newest, or else the first.
     stacked
         Inputs that may be a stack of maps. It gets them as `(layer, y, x)`.
+    reads
+        For inputs that are not named as their variables: the variables to read, the first there is.
+    pointwise
+        On NumPy arrays it also takes single numbers and flat lists.
+    learns
+        The truths of an operator that a sweep first trains, by a function in `sweeping.LEARNERS`.
     pooling
         For scores of all items together. The function then also returns `counts`.
     geometry
@@ -353,9 +363,7 @@ def operator(
     array([[9., 9.]], dtype=float32)
     """
     outputs = [output] if isinstance(output, str | Variable) else output
-    return lambda function: Operator(
-        function, outputs, version, suite, halo, extra, either, pooling, stacked, geometry
-    )
+    return lambda function: Operator(function, outputs, Traits(**traits))
 
 
 def operators_in(namespace: Mapping[str, Any]) -> dict[str, AnyOperator]:

@@ -3,8 +3,9 @@
 import inspect
 from collections.abc import Callable, Sequence
 from functools import wraps
+from pathlib import Path
 from types import GenericAlias
-from typing import Annotated, Any, ParamSpec, TypeVar
+from typing import Annotated, Any, ParamSpec, TypeVar, get_args
 
 import numpy as np
 from pydantic import BeforeValidator, ConfigDict, TypeAdapter, ValidationError
@@ -37,6 +38,10 @@ def checker(name: str, kind: Any) -> Callable[[Any], Any]:
             raise FoveateError(f"{name}={value!r}: {error.errors()[0]['msg'].lower()}") from None
 
     return check
+
+
+def takes_path(kind: Any) -> bool:
+    return kind is Path or any(map(takes_path, get_args(kind)))
 
 
 def own_options(function: Callable[..., Any]) -> dict[str, Any]:

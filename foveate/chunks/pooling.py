@@ -11,7 +11,7 @@ COUNTS = "counts"
 
 
 class Pooled(NamedTuple):
-    """The scores, the first of them the headline and better when higher, and columns along a threshold."""
+    """The scores, the first of them the headline and better when higher, and columns along the first."""
 
     scores: dict[str, float]
     curve: dict[str, Array]
@@ -24,3 +24,9 @@ class Pooling:
     rows: Callable[[Mapping[str, Any]], int]
     columns: int
     finish: Callable[[Array], Pooled]
+
+
+class Scores(dict[str, float]):
+    """One item's scores by name, with the `counts` that pooling would take."""
+
+    counts: Array

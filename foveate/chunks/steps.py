@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from time import perf_counter
@@ -54,6 +54,9 @@ class Step:
     operator: AnyOperator
     parameters: Mapping[str, Any]
     inputs: Mapping[str, Value]
+    # For a step that learns: the name of its model, and once that is trained, the parameter that finds it.
+    lesson: str = ""
+    learned: dict[str, Any] = field(default_factory=dict)
 
     @cached_property
     def key(self) -> str:
@@ -61,7 +64,7 @@ class Step:
         parameters = {name: _content(value) for name, value in self.parameters.items()}
         inputs = {name: value.key for name, value in self.inputs.items()}
         return xxh3_64_hexdigest(
-            to_json([self.operator.identity, parameters, inputs], fallback=_pickled_digest)
+            to_json([self.operator.identity + self.lesson, parameters, inputs], fallback=_pickled_digest)
         )
 
     @cached_property
@@ -150,7 +153,12 @@ def _content(parameter: Any) -> Any:
     return parameter
 
 
-def bind(operator: AnyOperator, settings: Mapping[str, Any], scope: Scope) -> tuple[Step, Scope]:
+def bind(
+    operator: AnyOperator,
+    settings: Mapping[str, Any],
+    scope: Scope,
+    lesson: Callable[[Step], str] | None = None,
+) -> tuple[Step, Scope]:
     """Check everything that can be known before any work starts. Returns the step and its outputs by name.
 
     `settings` holds the parameters. There an input's name, or `input` for the first, gives the variable to
@@ -173,6 +181,10 @@ def bind(operator: AnyOperator, settings: Mapping[str, Any], scope: Scope) -> tu
             if source in scope or source not in (name, "none") or name not in operator.optional
         }
         step = Step(operator, operator.checked_parameters(settings), inputs)
+        if operator.learns:
+            if not lesson or step.parameters["model"]:
+                raise FoveateError("is a step for sweeps, which set its model; see `foveate train --help`")
+            step = replace(step, lesson=lesson(step))
         moved = [each.operator.name for each in lineage([step]) if each.operator.geometry]
         if moved and not step.sources.isdisjoint({"x", "y", "others"}):
             raise FoveateError(
@@ -225,6 +237,11 @@ def input_names(operator: AnyOperator, chosen: Mapping[str, Any], scope: Scope) 
 def _default_input(operator: AnyOperator, name: str, scope: Scope) -> str:
     made = {key: value.variable for key, value in scope.items() if value.step or value.chosen}
     stored: Sequence[str]
+    if stored := operator.traits.reads.get(name, ()):
+        # Two inputs must not fall back on one variable, or a truth would be scored against itself.
+        others = (own for key, own in operator.traits.reads.items() if key != name and name in own)
+        taken = {next((each for each in own if each in scope), "") for own in others}
+        return next((each for each in stored if each in scope and each not in taken), stored[0])
     if name == "picture":
         latest, stored = (
             [key for key, variable in made.items() if variable.kind in ("image", "map")],
@@ -255,7 +272,7 @@ def find_input(wanted: Variable, name: str, scope: Scope) -> Value:
             raise FoveateError("needs the frames of clips; import them with --format frames or video")
         if name in COLUMNS:
             raise FoveateError(f"needs the {name} of each fixation, and these fixations have none")
-        if name == wanted.name:
+        if name == wanted.name or name in KNOWN:
             held = ", ".join(
                 name for name in scope if name not in (*COLUMNS, *FACTS, "shape", "others", "frame")
             )
@@ -343,7 +360,7 @@ class Schedule:
                 return value
         started = perf_counter()
         try:
-            return step.operator.compute(inputs, step.parameters)
+            return step.operator.compute(inputs, {**step.parameters, **step.learned})
         except (Exception, SystemExit) as error:
             failure = FoveateError(f"{step.operator.name}: {reason(error)}")
             failure.__cause__ = error

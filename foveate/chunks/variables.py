@@ -48,7 +48,9 @@ class Variable:
     @property
     def has_unknowns(self) -> bool:
         """Flow, depth and disparity, under names such as `left_disparity` too, are NaN where unknown."""
-        return self.kind == "field" or (self.kind == "map" and self.is_named("depth", "disparity"))
+        return self.kind == "field" or (
+            self.kind == "map" and self.is_named("depth", "disparity", "truth", "diameter")
+        )
 
     def is_named(self, *words: str) -> bool:
         return not set(words).isdisjoint(self.name.split("_"))
@@ -210,6 +212,11 @@ KNOWN = {
         Variable("true_flow", "field", "the true flow, NaN where unknown"),
         Variable("objects", "map", "what moves of itself is not 0", "uint8"),
         Variable("true_objects", "map", "a number for each true object, and 0 elsewhere"),
+        Variable("detections", "any", "the faces that were found, as records"),
+        Variable("true_faces", "stack", "a number for each true face, and 0 elsewhere"),
+        Variable("predicted_depth", "map", "a method's estimate of the distance in metres"),
+        Variable("depth_variance", "map", "its variance in square metres"),
+        Variable("truth", "map", "the true distance in metres, NaN where unknown"),
         Variable("truths", "stack", "each person's boundaries"),
         Variable("segmentations", "stack", "each person's regions"),
         Variable("pixels_per_degree", "score", "the item's pixels in one degree of visual angle"),

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Annotated, Any, get_args, get_origin
 
 from cyclopts import App, Group, Parameter
@@ -51,10 +52,13 @@ def options_of(
     function: Callable[..., Any], kinds: Mapping[str, Any], group: Group
 ) -> list[inspect.Parameter]:
     """An option for each of these parameters of the function. Their bounds are checked when it is called."""
+    from foveate.chunks.parameters import takes_path
+
     options = []
     for name, kind in kinds.items():
         default = inspect.signature(function).parameters[name].default
         kind = get_args(kind)[0] if get_origin(kind) is Annotated else str if kind is Any else kind
+        kind = Path | None if takes_path(kind) and default is None else Path if takes_path(kind) else kind
         negative = f"--no-{name.replace('_', '-')}" if default is True else ()
         options.append(
             option(name, kind, default, help=parameter_help(function, name), negative=negative, group=group)

@@ -72,8 +72,8 @@ def score(*tokens: Token) -> int:
 
     Usage: foveate score SUITE STORE [--csv FILE] [--PARAMETER VALUE]
 
-    SUITE is saliency, quality, codec, boundaries, regions, partitions, flow, objects, sphere, or any operator
-    that gives scores. `foveate score SUITE --help` gives its options.
+    SUITE is saliency, quality, codec, boundaries, regions, partitions, flow, objects, sphere, faces, depth,
+    uncertainty, or any operator that gives scores. `foveate score SUITE --help` gives its options.
     """
     return _dispatch(score, _score, tokens)
 
@@ -109,7 +109,7 @@ def _score(
     *,
     csv: Annotated[str | None, Parameter(help="Write a row per item to this file.")] = None,
     curve: Annotated[
-        str | None, Parameter(help="Write the scores by threshold, if any, to this CSV file.")
+        str | None, Parameter(help="Write the scores by threshold or distance, if any, to this CSV file.")
     ] = None,
     split: Split = None,
     items: Items = None,
@@ -126,11 +126,12 @@ def _score(
 
     job = Job.plan(store, operator, settings, split, items)
     if curve and not operator.pooling:
-        raise FoveateError(f"--curve does not apply to {operator.name}, which has no thresholds")
-    for file, header in ((csv, ",".join(["item", *job.outputs]) + "\n"), (curve, "threshold,")):
-        if file and not overwrite:
-            _refuse_other_content(Location.of(file), header.encode())
+        raise FoveateError(f"--curve does not apply to {operator.name}, which has none")
+    if csv and not overwrite:
+        _refuse_other_content(Location.of(csv), ["item", *job.outputs])
     scores, pooled, failures = job.score(cluster, workers, progress=True)
+    if curve and pooled and not overwrite:
+        _refuse_other_content(Location.of(curve), list(pooled.curve))
     if csv:
         write_csv(Location.of(csv), {"item": job.names, **scores})
     if curve and pooled:
@@ -139,7 +140,7 @@ def _score(
     if pooled:
         print_table(("score", "all items together"), pooled.scores.items())
         out.print(
-            "Each item at its own best threshold:" if len(pooled.curve["threshold"]) > 1 else "By item:"
+            "Each item at its own best threshold:" if "ods" in next(iter(pooled.scores)) else "By item:"
         )
     known = {name: values[~np.isnan(values)] for name, values in scores.items()}
     print_table(
@@ -149,8 +150,9 @@ def _score(
     return report_failures(failures)
 
 
-def _refuse_other_content(file: "Location", header: bytes) -> None:
+def _refuse_other_content(file: "Location", columns: Sequence[str]) -> None:
     """Naming the file asks to replace an earlier table of these scores, but nothing else."""
+    header = ",".join(columns).encode() + b"\n"
     if not file.is_stream and file.exists() and file.read(0, len(header)) not in (header, b""):
         raise FoveateError(f"{file}: exists and is not a table of these scores; --overwrite replaces it")
 

@@ -49,12 +49,13 @@ def import_(
     source
         The folder to read, or a video.
     format
-        folder, osie, middlebury, msr, yuv, rgbd, bsds, frames, video, davis, middlebury-flow, kitti-flow,
-        salient360 or cubemaps.
+        folder, osie, middlebury, msr, yuv, rgbd, nyuv2, kitti-depth, bsds, frames, video, davis,
+        middlebury-flow, kitti-flow, salient360 or cubemaps.
     scale
-        rgbd: metres for each step of the depth's values. middlebury: pixels for each step of the disparity's.
+        rgbd, nyuv2: metres for each step of the depth's values. middlebury: pixels for each step of the
+        disparity's.
     offset
-        rgbd: metres to add after the scale.
+        rgbd, nyuv2: metres to add after the scale.
     near
         msr, yuv: the depth of the largest value.
     far

@@ -19,8 +19,8 @@ def train(*tokens: Token) -> int:
 
     Usage: foveate train MODEL STORE --out FOLDER
 
-    MODEL is saliency (the read-out of deep_saliency), salbinet (for panoramas) or mixture (the time-dependent
-    model). `foveate train MODEL --help` gives its options.
+    MODEL is saliency (the read-out of deep_saliency), salbinet (for panoramas), d3net (depth) or mixture (the
+    time-dependent model). `foveate train MODEL --help` gives its options.
     """
     return _dispatch(train, "model", tokens)
 
@@ -30,8 +30,8 @@ def study(*tokens: Token) -> int:
 
     Usage: foveate study NAME STORE --out FOLDER
 
-    NAME is gaze (agreement, conditions, centre and depth bias), or ratings (DMOS), which takes a table.
-    `foveate study NAME --help` gives its options.
+    NAME is gaze (agreement, conditions, centre and depth bias), faces (their boxes), or ratings (DMOS), which
+    takes a table. `foveate study NAME --help` gives its options.
     """
     return _dispatch(study, "study", tokens)
 
@@ -45,6 +45,19 @@ def video(*tokens: Token) -> int:
     `foveate video NAME --help` gives its options.
     """
     return _dispatch(video, "video", tokens)
+
+
+def calibrate(
+    folder: Annotated[str, Parameter(help="Photographs of one checkerboard, all over the camera's view.")],
+    /,
+    *,
+    board: Annotated[str, Parameter(help="Its inner corners, such as 8x6.")],
+    out: Annotated[str, Parameter(help="The folder for camera.json and report.html.")],
+    overwrite: Overwrite = False,
+    workers: Workers = None,
+) -> None:
+    """Calibrate a mirror or fisheye camera."""
+    _show(foveate.calibrate(**locals(), progress=True), out)
 
 
 def track(
@@ -104,7 +117,11 @@ def _conduct(
         for name, value in (common | {"progress": True}).items()
         if name in inspect.signature(function).parameters
     }
-    findings = function(store, out, **common, **settings)
+    _show(function(store, out, **common, **settings), out)
+    return 0
+
+
+def _show(findings: Any, out: str) -> None:
     if isinstance(findings, int):
         console.out.print(f"Wrote {findings:,} frames to {out}.")
     elif findings:
@@ -112,4 +129,3 @@ def _conduct(
         if (table := findings.headline) is not None:
             print_table(list(table), table.astype(object).itertuples(index=False))
         console.out.print(f"Report: {out.rstrip('/')}/report.html")
-    return 0

@@ -35,8 +35,8 @@ def sweep(
     out
         The folder for results.csv, results.zarr and report.html. What it holds is not computed again.
     """
-    from foveate.api import finish_sweep
     from foveate.cluster.sweep import Sweep
+    from foveate.sweeping import finish_sweep
 
     return _show(finish_sweep(Sweep.plan(file, store), out, cluster, workers, progress=True), out)
 

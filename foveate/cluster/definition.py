@@ -9,8 +9,8 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from foveate.chunks.parameters import Several, invalid
-from foveate.datasets.files import read_text
 from foveate.errors import FoveateError, located, unknown
+from foveate.text import read_text
 
 MAX_STEPS = 100
 

@@ -1,7 +1,7 @@
 """Crossing a sweep's lists into configurations, with every name and value checked before work starts."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
@@ -13,6 +13,7 @@ import numpy as np
 
 from foveate import ops
 from foveate.chunks.operator import AnyOperator, Operator
+from foveate.chunks.parameters import takes_path
 from foveate.chunks.scoring import score_names
 from foveate.chunks.steps import Scope, Step, Value, bind, extended, lineage
 from foveate.chunks.variables import Array, Variable
@@ -128,7 +129,7 @@ class Grid:
         return ", ".join(parts) or self.label(number, without)
 
 
-def expand(definition: Definition, scope: Scope) -> Grid:
+def expand(definition: Definition, scope: Scope, lesson: Callable[[Step], str] | None = None) -> Grid:
     registry = ops.registry(Path(definition.resolve(file)) for file in definition.operators)
     axes: list[Axis] = []
     configurations = [Configuration(scope)]
@@ -138,7 +139,7 @@ def expand(definition: Definition, scope: Scope) -> Grid:
             axes += stage.axes
             if (count := prod(len(axis.values) for axis in axes)) > MAX_CONFIGURATIONS:
                 raise FoveateError(f"{count:,} configurations are past the limit of {MAX_CONFIGURATIONS:,}")
-            configurations = [after for before in configurations for after in stage.follow(before)]
+            configurations = [after for before in configurations for after in stage.follow(before, lesson)]
     grid = Grid(axes, configurations)
     _check_use(grid)
     with located("ceiling"):
@@ -212,7 +213,7 @@ class _Stage:
             raise unknown("operator", str(choice), self._registry)
         return self._registry[choice]
 
-    def follow(self, before: Configuration) -> Iterator[Configuration]:
+    def follow(self, before: Configuration, lesson: Callable[[Step], str] | None) -> Iterator[Configuration]:
         for point in product(*(range(len(axis.values)) for axis in self.axes)):
             settings = self._settings | {
                 axis.setting: axis.values[at] for axis, at in zip(self.axes, point, strict=True)
@@ -223,7 +224,7 @@ class _Stage:
                 settings = {
                     key: value for key, value in settings.items() if key in (*_accepted(operator), "output")
                 }
-                step, outputs = bind(operator, settings, before.scope)
+                step, outputs = bind(operator, settings, before.scope, lesson)
             else:
                 outputs, settings = self._stored(choice.removeprefix(_STORED), before.scope), {}
             scores = {
@@ -241,7 +242,7 @@ class _Stage:
             )
 
     def _located(self, operator: AnyOperator, key: str, value: Any) -> Any:
-        is_path = key in operator.parameters and operator.parameter_type(key) in (Path, Path | None)
+        is_path = key in operator.parameters and takes_path(operator.parameter_type(key))
         return self._definition.resolve(value) if is_path and isinstance(value, str) else value
 
     def _stored(self, variable: str, scope: Scope) -> Scope:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
 from os import PathLike
 from typing import Any
@@ -25,6 +25,7 @@ from foveate.cluster import Cluster, connect
 from foveate.cluster.definition import Definition
 from foveate.cluster.grid import Grid, expand
 from foveate.cluster.ledger import Ledger
+from foveate.cluster.lessons import lesson
 from foveate.cluster.monitor import Monitor
 from foveate.errors import FoveateError, located, unknown
 
@@ -51,7 +52,9 @@ class Sweep:
                 raise FoveateError('names no store; add store = "PATH" above the steps, or give --store')
             opened = Store.open(store or definition.resolve(definition.store))
             positions = opened.select(definition.split, definition.items)
-            grid = expand(definition, stored_scope(readable_variables(opened)))
+            grid = expand(
+                definition, stored_scope(readable_variables(opened)), partial(lesson, opened, positions)
+            )
             sources = set().union(*(step.sources for step in grid.scorers))
             # A clip's last frame has no next one, and the truth often covers only some frames. Neither is a
             # failure.
@@ -160,18 +163,24 @@ class Results:
                     at: pooled(grid.scorers[at], self.scored.values[at][items & self.scored.done[:, at]])
                     for at in set(steps)
                 }
-                found.append({number: each for number, at in enumerate(steps) if (each := by_step[at])})
+                prefix = name.removesuffix(value.variable.name)  # from the step's `output`
+                named = {
+                    at: each._replace(scores={prefix + key: score for key, score in each.scores.items()})
+                    for at, each in by_step.items()
+                    if each
+                }
+                found.append({number: named[at] for number, at in enumerate(steps) if at in named})
         return list(filter(None, found))
 
     @cached_property
     def pooled_scores(self) -> dict[str, Array]:
-        """Each of those scores by configuration. A name that an earlier step has gets a number."""
+        """Each of those scores by configuration."""
         scores: dict[str, Array] = {}
-        for at, results in enumerate(self.pooled, 1):
+        for results in self.pooled:
             for name in dict.fromkeys(name for each in results.values() for name in each.scores):
                 column = np.full(len(self.sweep.grid.configurations), np.nan)
                 column[list(results)] = [each.scores.get(name, np.nan) for each in results.values()]
-                scores[f"{name}_{at}" if name in scores or name in self.scores else name] = column
+                scores[name] = column
         return scores
 
     @property

@@ -1,21 +1,16 @@
 """Finding files, and naming items after them."""
 
-import gzip
 import os
 import re
 import unicodedata
-import zlib
 from collections.abc import Collection
 from pathlib import Path
-
-import charset_normalizer
 
 from foveate.errors import FoveateError
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp", ".pgm", ".ppm")
 MAP_SUFFIXES = (*IMAGE_SUFFIXES, ".npy", ".pfm")
 
-MAX_TEXT_BYTES = 2**31
 _MAX_DEPTH = 32
 
 
@@ -65,28 +60,3 @@ def natural_key(name: str) -> list[str | int]:
 def stem(path: Path) -> str:
     """A file's name without its extension, which may be a double one such as `.asc.gz`."""
     return Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
-
-
-def read_bytes(path: Path) -> bytes:
-    """A typed file's content, unpacked if its name ends in `.gz`."""
-    if not path.is_file():
-        raise FoveateError(f"{path}: no such file")
-    data = bytearray()
-    try:
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-            while max(len(data), path.stat().st_size) <= MAX_TEXT_BYTES:
-                if not (piece := file.read(2**24)):
-                    return bytes(data)
-                data += piece
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise FoveateError(f"{path}: cannot be unpacked ({error})") from None
-    raise FoveateError(f"{path}: past the limit of {MAX_TEXT_BYTES:,} bytes for a text file")
-
-
-def read_text(path: Path) -> str:
-    """A typed file's text, from any of the encodings that editors and spreadsheets save."""
-    encodings = ["utf_8", "utf_16", "cp1252"]
-    text = charset_normalizer.from_bytes(read_bytes(path), cp_isolation=encodings, threshold=10).best()
-    if text is None:
-        raise FoveateError(f"{path}: not a text file; save it as UTF-8 text")
-    return str(text)

@@ -27,6 +27,7 @@ from foveate.datasets.layers import headers_of, write_layers
 from foveate.datasets.listing import Listing
 from foveate.datasets.osie import list_osie
 from foveate.datasets.sphere import list_cubemaps, list_salient360
+from foveate.datasets.views.depth_sets import list_kitti_depth, list_nyuv2
 from foveate.datasets.views.middlebury import list_middlebury
 from foveate.datasets.views.msr import list_msr
 from foveate.datasets.views.rgbd import list_rgbd
@@ -41,6 +42,8 @@ FORMATS: dict[str, Callable[..., Listing]] = {
     "msr": list_msr,
     "yuv": list_yuv,
     "rgbd": list_rgbd,
+    "nyuv2": list_nyuv2,
+    "kitti-depth": list_kitti_depth,
     "bsds": list_bsds,
     "salient360": list_salient360,
     "cubemaps": list_cubemaps,

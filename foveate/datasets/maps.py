@@ -14,6 +14,7 @@ from foveate.chunks.stacks import stacks_in
 from foveate.chunks.store import Store
 from foveate.chunks.variables import Array, Variable, check_name, size_text
 from foveate.chunks.writing import updating
+from foveate.datasets.boxes import box_layers
 from foveate.datasets.clips.flows import FLOW_SUFFIXES, FlowFile
 from foveate.datasets.depth import CodedMap, Coding
 from foveate.datasets.files import MAP_SUFFIXES, find_files
@@ -58,13 +59,13 @@ def add_maps(
     opened, runner = Store.open(store), runner or Runner()
     with updating(opened, overwrite, append) as writer:
         writer.claim(variable)
-        files, items = (
-            find_files(
-                Path(folder), FLOW_SUFFIXES if is_flow else (*MAP_SUFFIXES, ".mat" if segmented else ".bin")
-            ),
-            ItemNames(opened.names),
-        )
-        if Variable(variable).is_named("objects", *STACKS) or any(
+        items = ItemNames(opened.names)
+        suffixes = FLOW_SUFFIXES if is_flow else (*MAP_SUFFIXES, ".mat" if segmented else ".bin")
+        boxed = Variable(variable).is_named("faces") and Path(folder).is_file()
+        files = {} if boxed else find_files(Path(folder), suffixes)
+        if boxed:
+            layers = box_layers(variable, Path(folder), opened.names, opened.heights, opened.widths)
+        elif Variable(variable).is_named("objects", *STACKS) or any(
             path.suffix.lower() == ".mat" for path in files.values()
         ):
             layers = label_layers(variable, files, items)

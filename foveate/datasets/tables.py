@@ -15,10 +15,11 @@ import numpy as np
 import pandas as pd
 
 from foveate.chunks.variables import Array
-from foveate.datasets.files import read_text, stem
+from foveate.datasets.files import stem
 from foveate.datasets.names import ItemNames
 from foveate.datasets.workbooks import is_workbook, read_sheets
 from foveate.errors import FoveateError, located, some, unknown
+from foveate.text import read_text
 
 Decimal = Literal["point", "comma"]
 

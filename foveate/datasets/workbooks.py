@@ -7,8 +7,8 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-from foveate.datasets.files import MAX_TEXT_BYTES
 from foveate.errors import FoveateError, reason
+from foveate.text import MAX_TEXT_BYTES
 
 _MAX_CELLS = 2 * 10**8
 _SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")

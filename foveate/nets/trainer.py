@@ -138,6 +138,9 @@ class Trainer:
         self.objective.load_state_dict(state.pop("objective"))
         moments = {int(number): values for number, values in state.items()}
         self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": moments})
+        for parameter, own in self._optimiser.state.items():
+            # The fused step pairs values by their place in memory, and files hold them in the plain order.
+            own |= {name: torch.empty_like(parameter).copy_(each) for name, each in own.items() if each.ndim}
         self.history = notes["history"]
 
     def fit(

@@ -9,6 +9,11 @@ from foveate.errors import FoveateError, unknown
 from foveate.ops.codec.rates import bd_rate
 from foveate.ops.codec.stream import decode_depth, encode_depth
 from foveate.ops.codec.trials import code_camera_views, code_depth, code_views
+from foveate.ops.depth.classical import trouve, zhuo_sim
+from foveate.ops.depth.defocus import defocus
+from foveate.ops.depth.learned import d3net, train_d3net
+from foveate.ops.depth.lens import blur_diameter
+from foveate.ops.depth.scores import depth_scores, uncertainty_scores
 from foveate.ops.filters.bilateral import bilateral
 from foveate.ops.filters.gaussian import blur
 from foveate.ops.filters.noise import add_noise
@@ -21,6 +26,10 @@ from foveate.ops.motion.layers import segment_motion
 from foveate.ops.motion.objects import moving_objects
 from foveate.ops.motion.scores import flow_scores, object_scores
 from foveate.ops.motion.tracking import track_labels
+from foveate.ops.omni.calibration import calibrate_omni
+from foveate.ops.omni.faces import detect_faces, face_scores
+from foveate.ops.omni.files import load_camera
+from foveate.ops.omni.unwrapping import unwrap, wrap, wrap_points
 from foveate.ops.quality.scores import ms_ssim, psnr, quality_scores, ssim, vif, vsnr
 from foveate.ops.saliency.aim import aim
 from foveate.ops.saliency.deep import deep_saliency

@@ -69,22 +69,40 @@ def overlay_uri(image: Array, heat: Array | None, x: Array, y: Array) -> str:
     return photo_uri(pixels[..., ::-1])
 
 
-def _thumbnail_size(image: Array) -> tuple[int, int]:
-    scale = _THUMBNAIL_SIDE / max(image.shape[:2])
+def _thumbnail_size(image: Array, side: int = _THUMBNAIL_SIDE) -> tuple[int, int]:
+    scale = side / max(image.shape[:2])
     return max(1, round(image.shape[1] * scale)), max(1, round(image.shape[0] * scale))
 
 
-def photo_uri(colours: Array) -> str:
+def photo_uri(colours: Array, side: int = _THUMBNAIL_SIDE) -> str:
     """A thumbnail of RGB bytes."""
-    shown = cv2.resize(colours[..., ::-1], _thumbnail_size(colours), interpolation=cv2.INTER_AREA)
+    shown = cv2.resize(colours[..., ::-1], _thumbnail_size(colours, side), interpolation=cv2.INTER_AREA)
     return _uri("jpeg", cv2.imencode(".jpg", shown, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes())
 
 
-def lines_over(image: Array, strength: Array) -> Array:
+def lines_over(image: Array, strength: Array, side: int = 240) -> Array:
     """RGB bytes of the image, dimmed, with yellow lines that stay visible in a thumbnail."""
-    width = max(1, round(max(strength.shape) / 240))
+    width = max(1, round(max(strength.shape) / side))
     ink = cv2.dilate(strength.astype(np.float32), np.ones((width, width)))[..., None].clip(0, 1)
     return (0.7 * as_bytes(image) * (1 - ink) + ink * [255, 240, 60]).astype(np.uint8)
+
+
+def outlined(image: Array, polygons: Array) -> Array:
+    """The same for polygons as `(polygon, corner, 2)`."""
+    lines = np.zeros(image.shape[:2], np.uint8)
+    cv2.polylines(lines, list(np.nan_to_num(polygons).astype(np.int32)), True, (1,))
+    return lines_over(image, lines, 480)
+
+
+def coloured(shares: Array, name: str) -> Array:
+    """RGB bytes of values within 0..1, and black for NaN."""
+    return mpl.colormaps[name](shares.clip(0, 1), bytes=True)[..., :3]
+
+
+def depth_colours(depth: Array, truth: Array) -> Array:
+    """Bright is near, over the truth's range of ratios."""
+    near, far = np.log(np.percentile(truth[truth > 0], [1, 99])) if (truth > 0).any() else (0, 1)
+    return coloured((far - np.log(np.where(depth > 0, depth, np.nan))) / (far - near or 1), "viridis")
 
 
 def tinted(image: Array, labels: Array) -> Array:

@@ -32,6 +32,7 @@ class Part:
     table: pd.DataFrame | None = None
     figure: Callable[[], Figure] | None = None
     pictures: Sequence[tuple[str, str]] = ()
+    wide: bool = False
 
 
 @dataclass(frozen=True, repr=False)

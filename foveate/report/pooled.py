@@ -31,17 +31,20 @@ def pooled(ranked: Ranking) -> dict[str, Any] | None:
 
 def _plot(results: dict[str, Pooled]) -> str | None:
     columns = next(iter(results.values())).curve
+    along = next(iter(columns))
     if "recall" in columns:
         panels = [("recall", "precision")]
-    elif any(len(each.curve["threshold"]) > 1 for each in results.values()):
-        panels = [("threshold", name) for name in columns if name != "threshold"]
+    elif "tpr" in columns:
+        panels = [("false_positives", "tpr")]
+    elif any(len(each.curve[along]) > 1 for each in results.values()):
+        panels = [(along, name) for name in columns if name != along]
     else:
         return None
-    figure = Figure((11, 3.4) if len(panels) > 1 else (8, 5))
+    figure = Figure((11, 3.6) if len(panels) > 1 else (8, 5))
     for axes, (x, y) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
         for line, (label, each) in enumerate(results.items()):
             # Where nothing is found, precision has no meaning.
-            shown = each.curve[x] > 0
+            shown = (each.curve[x] > 0) | (x != "recall")
             style = "o" if shown.sum() < 2 else ("-", "--", ":")[line // len(COLOURS)]
             axes.plot(
                 each.curve[x][shown],

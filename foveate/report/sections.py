@@ -101,7 +101,7 @@ def _curves(ranked: Ranking, axis: Axis) -> tuple[str, int] | None:
             lines[grid.brief(number, without=axis.name)].append((settings[axis.name], place))
     if not lines:
         return None
-    scores = list(ranked.estimates.items())[:_MOST_PANELS]
+    scores = [each for each in ranked.estimates.items() if np.isfinite(each[1].mean).any()][:_MOST_PANELS]
     columns, rows = min(4, len(scores)), -(-len(scores) // 4)
     figure = Figure((max(5.5, 2.75 * columns), 0.5 + 2.2 * rows))
     for at, (name, (mean, low, high)) in enumerate(scores, 1):

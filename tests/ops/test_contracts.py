@@ -21,9 +21,9 @@ from foveate.datasets.importing import write_listing
 from foveate.datasets.listing import Listing
 from tests.support import SIZES, make_store, save_images, unpadded
 
-# Affinities are no maps, projections make stores of their own, and these networks have no shipped weights.
-# The tests of their subjects follow them through the interfaces.
-APART = ("region_graph", "normalized_cut", "salbinet")
+# Affinities and faces are no maps, projections make stores of their own, and these networks have no shipped
+# weights. The tests of their subjects follow them through the interfaces.
+APART = ("region_graph", "normalized_cut", "detect_faces", "face_scores", "salbinet")
 OPERATORS = {name: each for name, each in ops.registry().items() if name not in APART and not each.geometry}
 pytestmark = pytest.mark.parametrize("operator", OPERATORS.values(), ids=list(OPERATORS))
 
@@ -129,7 +129,7 @@ def inputs_of(operator, sample, name):
 
 def untimed(result):
     return (
-        {key: value for key, value in result.items() if not key.endswith(("_ms", "counts"))}
+        {key: value for key, value in result.items() if not key.endswith("_ms")}
         if isinstance(result, dict)
         else result
     )

@@ -51,8 +51,8 @@ def test_a_matching_that_is_kept_up_equals_a_fresh_optimum(seed):
 
 def test_counts_depend_on_neither_the_other_thresholds_nor_the_order_of_people():
     soft, truths = blobs(0), [thin(blobs(seed) > 0.5) for seed in (1, 2, 3)]
-    many = ops.boundary_scores(soft, truths, tolerance=0.04)["counts"]
-    few = ops.boundary_scores(soft, truths[::-1], tolerance=0.04, thresholds=3)["counts"]
+    many = ops.boundary_scores(soft, truths, tolerance=0.04).counts
+    few = ops.boundary_scores(soft, truths[::-1], tolerance=0.04, thresholds=3).counts
     np.testing.assert_array_equal(many[[24, 49, 74]], few)
     assert few[:, 3].min() > 0
 
@@ -69,7 +69,7 @@ def test_recall_sums_over_people_and_anyone_makes_a_pixel_precise():
     first[20], second[[20, 60]] = 1, 255
     scores = ops.boundary_scores(np.uint8(128) * (second > 0), [first, second])
     assert (scores["precision"], scores["recall"]) == (1, 1)
-    assert scores["counts"][49:51, 4].tolist() == [200, 0]
+    assert scores.counts[49:51, 4].tolist() == [200, 0]
     assert ops.boundary_scores(first, [first, second])["recall"] == pytest.approx(2 / 3)
     assert ops.boundary_scores(0 * first, [first])["f"] == 0
 

@@ -7,12 +7,13 @@ from pathlib import Path
 
 from foveate.datasets.clips.flows import FlowFile
 from foveate.datasets.clips.videos import VIDEO_SUFFIXES, video_frames
-from foveate.datasets.files import IMAGE_SUFFIXES, find_files, read_text, subfolder
+from foveate.datasets.files import IMAGE_SUFFIXES, find_files, subfolder
 from foveate.datasets.folder import splits_by_folder
 from foveate.datasets.images import Entry
 from foveate.datasets.labels import LabelImage
 from foveate.datasets.listing import Listing
 from foveate.errors import FoveateError
+from foveate.text import read_text
 
 
 def _by_folder(frames: Mapping[str, Entry], source: Path) -> Listing:

@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from foveate.chunks.variables import Array
-from foveate.datasets.files import read_text, stem
+from foveate.datasets.files import stem
 from foveate.datasets.gaze.recording import Recording, Request, ranks_within
 from foveate.datasets.gaze.table import USUAL
 from foveate.datasets.tables import plain
 from foveate.errors import FoveateError, located, some, unknown
+from foveate.text import read_text
 
 # Nearly all lines are samples, which start with a digit.
 _EVENT = re.compile(r"\n(MSG|EFIX|START|END|EVENTS|PRESCALER)[ \t]+(.*)")

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 from pydantic_core import from_json
 
-from foveate.datasets.files import read_text, stem
+from foveate.datasets.files import stem
 from foveate.datasets.gaze.recording import Recording, Request
 from foveate.datasets.gaze.table import USUAL
 from foveate.datasets.tables import plain
 from foveate.errors import FoveateError, located, reason, some
+from foveate.text import read_text
 
 _USUAL = USUAL | {"duration": [*USUAL["duration"], "durations"]}
 _LISTS = ("fixations", "scanpaths", "trials", "data")

@@ -12,11 +12,12 @@ from annotated_types import Gt
 from foveate.chunks.cameras import pinhole
 from foveate.chunks.variables import Array
 from foveate.datasets.depth import CodedMap, Coding
-from foveate.datasets.files import MAP_SUFFIXES, find_files, read_text
+from foveate.datasets.files import MAP_SUFFIXES, find_files
 from foveate.datasets.images import read_header
 from foveate.datasets.listing import Listing
 from foveate.datasets.views.rig import Rig, number_in
 from foveate.errors import FoveateError, located
+from foveate.text import read_text
 
 _CREDIT = "Middlebury stereo data: Scharstein, Pal and Hirschmüller 2007; Scharstein and others 2014"
 # Of 2005 and 2006 at full size, in pixels and in metres from view 1 to view 5.

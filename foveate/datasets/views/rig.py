@@ -14,10 +14,10 @@ import numpy as np
 
 from foveate.chunks.cameras import center, normalised, pinhole
 from foveate.chunks.variables import OF_A_VIEW, Array
-from foveate.datasets.files import read_text
 from foveate.datasets.images import Entry
 from foveate.datasets.listing import Listing
 from foveate.errors import FoveateError, located
+from foveate.text import read_text
 
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 

@@ -9,12 +9,13 @@ import cv2
 import numpy as np
 
 from foveate.chunks.variables import Array, check_size
-from foveate.datasets.files import find_files, read_text
+from foveate.datasets.files import find_files
 from foveate.datasets.images import Decoded, Header
 from foveate.datasets.listing import Listing
 from foveate.datasets.options import option_numbers
 from foveate.datasets.views.rig import InverseCoding, Rig, from_bottom_left, number_in, read_camera_file
 from foveate.errors import FoveateError, located, some
+from foveate.text import read_text
 
 _SIZE = re.compile(r"(\d+)x(\d+)")
 # What a file's name says besides the view's number.

@@ -93,9 +93,9 @@ def boundary_scores(
 ) -> dict[str, Any]:
     """The BSDS boundary benchmark: thinned boundaries, matched one to one with each person's.
 
-    It scores a soft map at each threshold, or else each layer of labels. `counts` has a row for each: the
-    threshold, the true pixels that are matched, all true ones, the found ones that are matched, and all
-    found.
+    It scores a soft map at each threshold, or else each layer of labels. In Python, `.counts` has a row for
+    each: the threshold, the true pixels that are matched, all true ones, the found ones that are matched, and
+    all found.
 
     Parameters
     ----------

@@ -1,0 +1,1 @@
+"""Depth from defocus: the lens, estimators and scores."""

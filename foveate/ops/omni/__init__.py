@@ -1,0 +1,1 @@
+"""Mirror and fisheye cameras: calibration, unwrapping and faces."""

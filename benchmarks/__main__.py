@@ -1,4 +1,4 @@
-"""Run the benchmarks named on the command line, or all, and print a Markdown table.
+"""Run the benchmarks named on the command line, or all, and renew their tables in docs/benchmarks.md.
 
 The exit status is 1 if a figure misses its bound.
 """
@@ -16,11 +16,14 @@ os.environ["OPENCV_FOR_THREADS_NUM"] = "1"
 
 from benchmarks import (
     clusters,
+    defocus,
     depth_codecs,
+    everything,
     faults,
     learning,
     motion,
     omni,
+    page,
     saliency,
     scaling,
     segmentation,
@@ -49,8 +52,12 @@ BENCHMARKS = (
     omni.calibration,
     omni.unwrapping,
     omni.faces,
+    defocus.lens,
+    defocus.d3net,
     scaling.start_up,
     scaling.interfaces,
+    everything.operators,
+    everything.files,
     scaling.ten_times,
     clusters.example_sweep,
     clusters.overhead,
@@ -70,23 +77,16 @@ def main(names: list[str]) -> int:
         )
     compileall.compile_dir(ROOT / "foveate", quiet=1)  # as an installer does
     missed = False
-    print("| Job | Figure | Detail | Bound |\n|---|---|---|---|")
+    print(page.HEADER)
     with tempfile.TemporaryDirectory() as folder:
         space = Workspace(data, Path(folder))
-        for figure in (figure for name in names or known for figure in known[name](space)):
-            bounds = [
-                f"{sign} {bound:g}"
-                for sign, bound in (("≥", figure.at_least), ("≤", figure.at_most))
-                if "inf" not in str(bound)
-            ]
-            bounds += ["MISSED"] * (not figure.holds)
-            digits = 4 if figure.unit == "dB" else 3
-            print(
-                f"| {figure.job} | {figure.value:.{digits}g} {figure.unit} | {figure.detail} | "
-                f"{' '.join(bounds)} |",
-                flush=True,
-            )
-            missed |= not figure.holds
+        for name in names or known:
+            rows = []
+            for figure in known[name](space):
+                rows.append(page.row(figure))
+                print(rows[-1], flush=True)
+                missed |= not figure.holds
+            page.renew(name, rows, list(known))
     return missed
 
 

@@ -167,11 +167,14 @@ def many_items(space: Workspace) -> Iterator[Figure]:
     small, small_first = _watched_sweep(_small_images(space, 10_000))
     large, first = _watched_sweep(folder := _small_images(space, 100_000))
     again, _ = _watched_sweep(folder)
+    (folder / "out/report.html").unlink()
+    reported, _ = _watched_sweep(folder)
     job = "100,000 images by 10 configurations"
     yield Figure(
         f"{job}, the driver's peak", large.driver_bytes / GIGABYTE, "GB", duration(large.seconds), at_most=1
     )
-    yield Figure("the same, first result on disk", first, "s", at_most=10)
+    yield Figure("the report and tables of its million rows, whole process", reported.seconds, "s")
+    yield Figure("the same sweep, first result on disk", first, "s", at_most=10)
     each = (large.seconds - first) / 100_000, (small.seconds - small_first) / 10_000
     detail = f"{duration(each[0])} against {duration(each[1])}"
     yield Figure(

@@ -88,6 +88,7 @@ def test_the_views_page_on_middlebury(real_data, tmp_path, command, monkeypatch)
 @pytest.mark.parametrize(
     ("page", "data", "example", "items"),
     [
+        ("defocus", {"rgbd-pairs": "nyuv2-16bit"}, None, None),
         ("omni", {"catadioptric": "catadioptric"}, None, None),
         ("sphere", {"salient360": "salient360"}, "panoramas", "1"),
         ("segmentation", {"bsds500": "bsds500"}, "segmentation", "3096"),

@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.extending import register_jitable
 from platformdirs import user_cache_path
 from xxhash import xxh3_64
 
@@ -24,7 +25,9 @@ _numba_config: Any = numba.config  # its settings are made at run time
 _njit: Any = numba.njit  # it takes more options than its annotations list
 
 
-def kernel(*, reorder: bool = False, inline: bool = False, allocates: bool = True) -> Callable[[F], F]:
+def kernel(
+    *, reorder: bool = False, inner: bool = False, inline: bool = False, allocates: bool = True
+) -> Callable[[F], F]:
     """Compile a function with numba, once per install.
 
     Kernels release the GIL and start no threads: Dask supplies those. NaN and infinity keep their meaning.
@@ -33,22 +36,26 @@ def kernel(*, reorder: bool = False, inline: bool = False, allocates: bool = Tru
     ----------
     reorder
         Let sums be regrouped, which is what allows a reduction to use vector instructions.
+    inner
+        Only kernels call it, so it needs no wrapper for Python, which is much of the time to compile.
     inline
-        Paste the body into its callers, for helpers of an inner loop. Such a helper never `allocates`.
+        Paste the body into its callers, for helpers of a hot loop. It is `inner`, and never `allocates`.
     allocates
         False for a kernel that makes and returns no array. It then counts no references, which can cost a
         small one more than its work.
     """
 
     def compile_function(function: F) -> F:
-        compiled = _njit(
-            function,
-            nogil=True,
-            error_model="numpy",
-            fastmath={"contract", "reassoc", "nsz"} if reorder else {"contract"},
-            forceinline=inline,
-            _nrt=allocates and not inline,
-        )
+        options = {
+            "error_model": "numpy",
+            "fastmath": {"contract", "reassoc", "nsz"} if reorder else {"contract"},
+            "forceinline": inline,
+            "no_cfunc_wrapper": True,
+            "_nrt": allocates and not inline,
+        }
+        if inner or inline:
+            return register_jitable(**options)(function)
+        compiled = _njit(function, nogil=True, **options)
         users_folder, _numba_config.CACHE_DIR = _numba_config.CACHE_DIR, _cache_folder()
         # With no writable folder anywhere, the kernel still compiles, in each process.
         with suppress(RuntimeError):
@@ -72,7 +79,7 @@ def _cache_folder() -> str:
 LANES = 16  # float32 values in a cache line
 
 
-@kernel()
+@kernel(inner=True)
 def aligned_zeros(count: int) -> Array:
     """A float32 accumulator that starts on a cache line: stores that straddle two cost double."""
     zeros = np.zeros(count + LANES, np.float32)

@@ -8,12 +8,19 @@ from types import GenericAlias
 from typing import Annotated, Any, ParamSpec, TypeVar, get_args
 
 import numpy as np
+from annotated_types import DocInfo, Ge, Gt, Interval, doc
 from pydantic import BeforeValidator, ConfigDict, TypeAdapter, ValidationError
 
 from foveate.errors import FoveateError, unknown
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+Positive = Annotated[float, Gt(0)]
+Share = Annotated[float, Interval(ge=0, le=1)]
+Count = Annotated[int, Interval(ge=1, le=10**6)]
+LearningRate = Annotated[Positive, doc("At its peak.")]
+Seed = Annotated[int, Ge(0), doc("Fixes the first weights and the order of the items.")]
 
 # A list, for which a single value will do.
 Several = Annotated[
@@ -38,6 +45,30 @@ def checker(name: str, kind: Any) -> Callable[[Any], Any]:
             raise FoveateError(f"{name}={value!r}: {error.errors()[0]['msg'].lower()}") from None
 
     return check
+
+
+def _docstring(function: Callable[..., Any]) -> Any:
+    import docstring_parser
+
+    return docstring_parser.parse(inspect.getdoc(function) or "")
+
+
+def description(function: Callable[..., Any]) -> str:
+    parsed = _docstring(function)
+    return "\n\n".join(filter(None, (parsed.short_description, parsed.long_description)))
+
+
+def parameter_help(function: Callable[..., Any], name: str) -> str:
+    """From the docstring, or else from a `doc` in the parameter's type, which functions can share."""
+    described = [entry.description or "" for entry in _docstring(function).params if entry.arg_name == name]
+    kind = inspect.signature(function).parameters[name].annotation
+    typed = [each.documentation for each in get_args(kind) if isinstance(each, DocInfo)]
+    return " ".join([*described, *typed, ""][0].split())
+
+
+def choices(kind: Any) -> tuple[Any, ...]:
+    """The values of a documented `Literal`."""
+    return get_args(get_args(kind)[0])
 
 
 def takes_path(kind: Any) -> bool:

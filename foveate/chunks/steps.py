@@ -181,6 +181,10 @@ def bind(
             if source in scope or source not in (name, "none") or name not in operator.optional
         }
         step = Step(operator, operator.checked_parameters(settings), inputs)
+        if len(read := [names[name] for name in operator.traits.reads]) > len(set(read)):
+            raise FoveateError(
+                f"{' and '.join(operator.traits.reads)} both read {read[0]!r}; name another for one"
+            )
         if operator.learns:
             if not lesson or step.parameters["model"]:
                 raise FoveateError("is a step for sweeps, which set its model; see `foveate train --help`")

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from foveate.errors import FoveateError, unknown
 
 Array: TypeAlias = NDArray[Any]
+Points: TypeAlias = tuple[Array, Array]
 Shape: TypeAlias = tuple[int, int]
 Kind: TypeAlias = Literal["image", "map", "field", "stack", "score", "fixation", "shape", "camera", "any"]
 

@@ -4,7 +4,8 @@ import gc
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -20,26 +21,32 @@ app = App(
     default_parameter=Parameter(negative=()),
     help_format="plaintext",
 )
-app.command(sweeps.demo, sort_key=0)
-app.command(stores.import_, name="import", sort_key=1)
-app.command(stores.add, sort_key=2)
-app.command(stores.info, sort_key=3)
-app.command(operators.ops, sort_key=4)
-# Some take their options from an operator or a study, so they parse the help flag themselves.
-app.command(operators.run, sort_key=5, help_flags=[], version_flags=[])
-app.command(operators.score, sort_key=6, help_flags=[], version_flags=[])
-app.command(studies.track, sort_key=6)
-app.command(stores.export, sort_key=7)
-app.command(sweeps.sweep, sort_key=8)
-app.command(studies.train, sort_key=9, help_flags=[], version_flags=[])
-app.command(studies.study, sort_key=10, help_flags=[], version_flags=[])
-app.command(studies.video, sort_key=10, help_flags=[], version_flags=[])
-app.command(studies.calibrate, sort_key=10)
-app.command(streams.encode, sort_key=11)
-app.command(streams.decode, sort_key=11)
-app.command(sweeps.schedule, sort_key=11)
-app.command(clusters.scheduler, sort_key=12)
-app.command(clusters.worker, sort_key=13)
+_COMMANDS: Sequence[Callable[..., Any]] = (
+    *(
+        sweeps.demo,
+        stores.import_,
+        stores.add,
+        stores.info,
+        operators.ops,
+        operators.run,
+        operators.score,
+    ),
+    *(studies.track, stores.export, sweeps.sweep, studies.train, studies.study, studies.video),
+    *(
+        studies.calibrate,
+        streams.encode,
+        streams.decode,
+        sweeps.schedule,
+        clusters.scheduler,
+        clusters.worker,
+    ),
+)
+for place, command in enumerate(_COMMANDS):
+    # Those that take their options from an operator, a format or a study parse the help flag themselves.
+    flags: dict[str, Any] = (
+        {"help_flags": [], "version_flags": []} if "tokens" in command.__annotations__ else {}
+    )
+    app.command(command, name=command.__name__.rstrip("_"), sort_key=place, **flags)
 
 
 def execute(arguments: Sequence[str]) -> int:

@@ -18,7 +18,7 @@ from foveate.cli.common import (
     print_table,
     report_failures,
 )
-from foveate.cli.derived import Token, description, option, options_of, parameter_help, parse_and_call, usage
+from foveate.cli.derived import Token, arguments_of, option, options_of, parse_and_call, usage
 from foveate.console import out
 from foveate.errors import FoveateError, some
 
@@ -36,6 +36,7 @@ def ops(name: str | None = None, /) -> None:
     name
         An operator to describe, FILE.py to list your own, or FILE.py:NAME.
     """
+    from foveate.chunks.parameters import description, parameter_help
     from foveate.chunks.plugins import load_operators
     from foveate.ops import find, registry
 
@@ -72,10 +73,15 @@ def score(*tokens: Token) -> int:
 
     Usage: foveate score SUITE STORE [--csv FILE] [--PARAMETER VALUE]
 
-    SUITE is saliency, quality, codec, boundaries, regions, partitions, flow, objects, sphere, faces, depth,
-    uncertainty, or any operator that gives scores. `foveate score SUITE --help` gives its options.
+    SUITE is one of these, or any operator that gives scores. `foveate score SUITE --help` gives its options.
     """
-    return _dispatch(score, _score, tokens)
+    return _dispatch(score, _score, tokens, _suites)
+
+
+def _suites() -> dict[str, Any]:
+    from foveate.ops import registry
+
+    return {operator.suite: operator for operator in registry().values() if operator.suite}
 
 
 def _run(
@@ -174,16 +180,21 @@ def _settings(job: "Job") -> str:
     return ", ".join(f"{name}={value}" for name, value in (read | unused | job.step.settings).items())
 
 
-def _dispatch(command: Callable[..., int], action: Callable[..., int], tokens: Sequence[str]) -> int:
+def _dispatch(
+    command: Callable[..., int],
+    action: Callable[..., int],
+    tokens: Sequence[str],
+    choices: Callable[[], dict[str, Any]] = dict,
+) -> int:
     """Parse the rest of the line against the action's options and the operator's own."""
-    if (status := usage(command, tokens)) is not None:
+    if (status := usage(command, tokens, choices)) is not None:
         return status
+    from foveate.chunks.parameters import description
     from foveate.ops import find
 
-    operator = find(tokens[0])
-
-    options = [*list(inspect.signature(action).parameters.values())[1:-1], *_options(operator)]
-    return parse_and_call(partial(action, operator), options, command, tokens, description(operator.function))
+    action = partial(action, operator := find(tokens[0]))
+    options, name = [*arguments_of(action), *_options(operator)], f"{command.__name__} {tokens[0]}"
+    return parse_and_call(action, options, name, tokens[1:], description(operator.function))
 
 
 def _options(operator: "AnyOperator") -> list[inspect.Parameter]:

@@ -1,19 +1,18 @@
 """Commands that fill, describe and empty stores."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from inspect import signature
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
 
 import foveate
 from foveate.cli.common import ClusterOption, Items, Overwrite, Split, StoreArgument, Workers, print_table
+from foveate.cli.derived import Token, arguments_of, option, parse_and_call, plain_type, summaries
 from foveate.console import out
 from foveate.errors import FoveateError, some
 
-_DEPTH = Parameter(group=Group("For formats with depth", sort_key=1))
-_SPHERE = Parameter(group=Group("For salient360", sort_key=2))
 _MAPS = Parameter(group=Group("For maps", sort_key=1))
 _FIXATIONS = Parameter(group=Group("For fixations", sort_key=2))
 _VIEWING = Parameter(group=Group("Viewing geometry", sort_key=3))
@@ -22,66 +21,41 @@ Append = Annotated[bool, Parameter(help="Keep what the store has. Changed items 
 Column = Annotated[str | None, _TABLES]
 
 
-def import_(
-    source: Path,
+def import_(*tokens: Token) -> int:
+    """Make a store from a folder of images, a video, or a known layout."""
+    from foveate.chunks.parameters import own_options, parameter_help
+    from foveate.datasets.importing import FORMATS
+
+    group, options = Group("For some formats"), arguments_of(_import)
+    kinds = {name: own_options(lister) for name, lister in FORMATS.items()}
+    for name, kind in {name: kind for own in kinds.values() for name, kind in own.items()}.items():
+        takers = defaultdict(list)
+        for format in (format for format in FORMATS if name in kinds[format]):
+            takers[parameter_help(FORMATS[format], name)].append(format)
+        text = " ".join(f"{', '.join(formats)}: {meaning}" for meaning, formats in takers.items())
+        options.append(option(name, plain_type(kind) | None, None, help=text, group=group))
+    text = f"{import_.__doc__} The formats:\n\n{summaries(FORMATS)}"
+    return parse_and_call(_import, options, "import", tokens, text)
+
+
+def _import(
+    source: Annotated[Path, Parameter(help="The folder or file to read.")],
     store: StoreArgument,
     /,
     *,
-    format: str = "folder",
+    format: Annotated[str, Parameter(help="One of those above.")] = "folder",
     append: Append = False,
     overwrite: Overwrite = False,
     cluster: ClusterOption = "threads",
     workers: Workers = None,
-    scale: Annotated[float | None, _DEPTH] = None,
-    offset: Annotated[float | None, _DEPTH] = None,
-    near: Annotated[float | None, _DEPTH] = None,
-    far: Annotated[float | None, _DEPTH] = None,
-    depth_origin: Annotated[Literal["camera", "world"] | None, _DEPTH] = None,
-    intrinsics: Annotated[str | None, _DEPTH] = None,
-    size: Annotated[str | None, _DEPTH] = None,
-    height: Annotated[int | None, _SPHERE] = None,
-    eye: Annotated[Literal["left", "right", "head"] | None, _SPHERE] = None,
-) -> None:
-    """Make a store from a folder of images, or from a known layout.
-
-    Parameters
-    ----------
-    source
-        The folder to read, or a video.
-    format
-        folder, osie, middlebury, msr, yuv, rgbd, nyuv2, kitti-depth, bsds, frames, video, davis,
-        middlebury-flow, kitti-flow, salient360 or cubemaps.
-    scale
-        rgbd, nyuv2: metres for each step of the depth's values. middlebury: pixels for each step of the
-        disparity's.
-    offset
-        rgbd, nyuv2: metres to add after the scale.
-    near
-        msr, yuv: the depth of the largest value.
-    far
-        msr, yuv: the depth of the value 0.
-    depth_origin
-        yuv: whether depth is measured from each camera, or is the world's z.
-    intrinsics
-        rgbd: FX,FY,CX,CY in pixels.
-    size
-        yuv: WIDTHxHEIGHT.
-    height
-        Resize the panoramas and their maps to this. By default to the maps' own.
-    eye
-        Whose scanpaths to take, or head for the movements of the head alone.
-    """
-    options = {
-        name: value
-        for name, value in locals().items()
-        if name not in ("source", "store", "cluster", "workers")
-    }
-    from foveate.cluster import connect
-    from foveate.datasets.importing import import_dataset
-
-    with connect(cluster, workers) as runner:
-        import_dataset(source, store, runner=runner, **options)
+    **options: Any,
+) -> int:
+    with foveate.connect(cluster, workers) as runner:
+        foveate.import_dataset(
+            source, store, format=format, append=append, overwrite=overwrite, runner=runner, **options
+        )
     info(store)
+    return 0
 
 
 def add(

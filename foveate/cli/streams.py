@@ -1,57 +1,40 @@
 """Commands for depth streams."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Any
+
+from cyclopts import Group, Parameter
 
 from foveate.cli.common import ClusterOption, Overwrite, Workers
+from foveate.cli.derived import Token, arguments_of, options_of, parse_and_call
 from foveate.console import out
 
 
-def encode(
-    source: Path,
-    target: Path,
+def encode(*tokens: Token) -> int:
+    """Compress a depth or disparity map, or a folder of them."""
+    from foveate.chunks.parameters import own_options
+    from foveate.ops import encode_depth
+
+    options = arguments_of(_encode) + options_of(encode_depth, own_options(encode_depth), Group("Codec"))
+    return parse_and_call(_encode, options, "encode", tokens, str(encode.__doc__))
+
+
+def _encode(
+    source: Annotated[Path, Parameter(help="A grey image, a PFM or .npy file, or a folder.")],
+    target: Annotated[Path, Parameter(help="The .fvd file, or the folder for them.")],
     /,
     *,
-    codec: str = "contour",
-    quality: float = 50,
-    rate: float | None = None,
-    seeds: Literal["grid", "quadtree"] = "grid",
-    reconstruction: Literal["interpolation", "diffusion"] = "interpolation",
     overwrite: Overwrite = False,
     cluster: ClusterOption = "threads",
     workers: Workers = None,
-) -> None:
-    """Compress a depth or disparity map, or a folder of them.
-
-    Parameters
-    ----------
-    source
-        A grey image, a PFM or .npy file, or a folder.
-    target
-        The .fvd file, or the folder for them.
-    codec
-        contour, edge or platelet; or an anchor: hevc, h264, jpeg2000, jpegxl or avif.
-    quality
-        From 1 to 100, which is lossless for all but edge and platelet.
-    rate
-        In place of a quality: the most bits per pixel that a stream may take.
-    seeds
-        Where edge puts its seed values.
-    reconstruction
-        How edge fills in between.
-    """
+    **settings: Any,
+) -> int:
     from foveate.cluster import connect
     from foveate.transcoding import encode_files
 
-    settings = {
-        "codec": codec.lower(),
-        "quality": quality,
-        "rate": rate,
-        "seeds": seeds,
-        "reconstruction": reconstruction,
-    }
     with connect(cluster, workers, progress=source.is_dir()) as runner:
         _report(*encode_files(source, target, overwrite, runner, **settings), target)
+    return 0
 
 
 def decode(

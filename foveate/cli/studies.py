@@ -10,7 +10,7 @@ from cyclopts import Group, Parameter
 import foveate
 from foveate import console
 from foveate.cli.common import ClusterOption, Items, Overwrite, Split, StoreArgument, Workers, print_table
-from foveate.cli.derived import Token, description, options_of, parse_and_call, usage
+from foveate.cli.derived import Token, arguments_of, options_of, parse_and_call, usage
 from foveate.errors import unknown
 
 
@@ -19,8 +19,7 @@ def train(*tokens: Token) -> int:
 
     Usage: foveate train MODEL STORE --out FOLDER
 
-    MODEL is saliency (the read-out of deep_saliency), salbinet (for panoramas), d3net (depth) or mixture (the
-    time-dependent model). `foveate train MODEL --help` gives its options.
+    `foveate train MODEL --help` gives its options. MODEL is one of these.
     """
     return _dispatch(train, "model", tokens)
 
@@ -30,8 +29,7 @@ def study(*tokens: Token) -> int:
 
     Usage: foveate study NAME STORE --out FOLDER
 
-    NAME is gaze (agreement, conditions, centre and depth bias), faces (their boxes), or ratings (DMOS), which
-    takes a table. `foveate study NAME --help` gives its options.
+    `foveate study NAME --help` gives its options. NAME is one of these; ratings takes a table.
     """
     return _dispatch(study, "study", tokens)
 
@@ -41,8 +39,7 @@ def video(*tokens: Token) -> int:
 
     Usage: foveate video NAME STORE --out FILE
 
-    NAME is bullet_time (a camera that moves between two views) or overlay (a clip with its labels or flow).
-    `foveate video NAME --help` gives its options.
+    `foveate video NAME --help` gives its options. NAME is one of these.
     """
     return _dispatch(video, "video", tokens)
 
@@ -79,23 +76,22 @@ def track(
 
 def _dispatch(command: Callable[..., int], what: str, tokens: Sequence[str]) -> int:
     """`foveate train mixture` is `foveate.train_mixture`."""
-    if (status := usage(command, tokens)) is not None:
-        return status
-    from foveate.chunks.parameters import own_options
-
     prefix = f"{command.__name__}_"
-    tokens = [tokens[0].replace("-", "_"), *tokens[1:]]
-    if tokens[0] not in (
-        known := [name.removeprefix(prefix) for name in dir(foveate) if name.startswith(prefix)]
-    ):
-        raise unknown(what, tokens[0], known)
-    function = getattr(foveate, prefix + tokens[0])
-    first, *shared = list(inspect.signature(_conduct).parameters.values())[1:-1]
+    known = {name.removeprefix(prefix): name for name in dir(foveate) if name.startswith(prefix)}
+    status = usage(command, tokens, lambda: {key: getattr(foveate, name) for key, name in known.items()})
+    if status is not None:
+        return status
+    from foveate.chunks.parameters import description, own_options
+
+    if (name := tokens[0].replace("-", "_")) not in known:
+        raise unknown(what, name, known)
+    action = partial(_conduct, function := getattr(foveate, known[name]))
+    first, *shared = arguments_of(action)
     taken = inspect.signature(function).parameters
     options = [first if "store" in taken else first.replace(name="table", annotation=str)]
     options += [each for each in shared if each.name in taken]
-    options += options_of(function, own_options(function), Group(f"Options of {tokens[0]}"))
-    return parse_and_call(partial(_conduct, function), options, command, tokens, description(function))
+    options += options_of(function, own_options(function), Group(f"Options of {name}"))
+    return parse_and_call(action, options, f"{command.__name__} {name}", tokens[1:], description(function))
 
 
 def _conduct(

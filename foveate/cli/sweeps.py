@@ -62,18 +62,35 @@ def _print_scores(scores: list[tuple[str, dict[str, float | None]]]) -> None:
 
 
 def demo(
-    *, out: Path = Path("foveate-demo"), cluster: ClusterOption = "local", workers: Workers = None
+    *subjects: str,
+    out: Path = Path("foveate-demo"),
+    cluster: ClusterOption = "local",
+    workers: Workers = None,
 ) -> int:
-    """Import, sweep and report with no download, on bundled photographs with simulated observers.
+    """Import, sweep and report on each subject, with bundled photographs and no download.
 
     Parameters
     ----------
+    subjects
+        Only these, such as saliency or motion.
     out
-        The folder for the store, the sweep file and the results.
+        The folder for the stores, the sweep files and the results.
     """
-    from foveate.demo import prepare
+    from foveate.cluster import connect
 
-    return sweep(prepare(out), out=str(out), cluster=cluster, workers=workers)
+    console.out.print("Most truths here are simulated. The first run compiles kernels, for about a minute.")
+    with connect(cluster, workers) as runner:
+        from foveate.demo import run_demo
+
+        summaries = run_demo(out, subjects, runner)
+    rows = [
+        (name, label, own.rank_by, means[own.rank_by])
+        for name, own in summaries.items()
+        for label, means in list(own.means.items())[:1]
+    ]
+    print_table(("subject", "best configuration", "by", "mean"), rows)
+    console.out.print(f"Report: {out / 'report.html'}")
+    return report_failures([cause for own in summaries.values() for cause in own.causes])
 
 
 def schedule(file: Path, /, *, once: bool = False, job: int | None = None) -> int:

@@ -16,6 +16,7 @@ _RESULTS = {"groundTruth": "segmentations", "ucm2": "boundary", "segs": "labels"
 
 
 def list_bsds(source: Path) -> Listing:
+    """`images` and `groundTruth`, with any number of people for an image."""
     roots = (source / inner for inner in ("", "data", "BSDS500/data", "BSR/BSDS500/data"))
     if not (
         root := next(

@@ -75,7 +75,15 @@ def list_salient360(
     height: Annotated[int, Interval(ge=2, le=16384)] | None = None,
     eye: Literal["left", "right", "head"] = "left",
 ) -> Listing:
-    """Images are resized to their maps, since scores are defined at that size."""
+    """Panoramas with their maps and scanpaths.
+
+    Parameters
+    ----------
+    height
+        Resize the panoramas and their maps to this. By default to the maps' own, where scores are defined.
+    eye
+        Whose scanpaths to take, or head for the movements of the head alone.
+    """
     root = nested.parent if (nested := _first(source, "Images/Stimuli")) else source
     if not (images := _numbered(_first(root, "Stimuli", "images"), IMAGE_SUFFIXES)):
         raise FoveateError(f"{source}: the Salient360! layout has panoramas in Stimuli/ or images/")

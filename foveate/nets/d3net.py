@@ -54,7 +54,7 @@ class D3Net(nn.Module):
         self.head = nn.Conv2d(_WIDTHS[-1], 2, 3, padding=1)
         self.head.weight.data *= 0.1
         self.start = nn.Parameter(torch.tensor([float(np.log(typical)), 0.0]))
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def encode(self, colours: Tensor) -> list[Tensor]:
         return self.encoder(standardised(colours))[::-1]

@@ -57,16 +57,18 @@ def overlay_uri(image: Array, heat: Array | None, x: Array, y: Array) -> str:
     """A thumbnail of the image, tinted by a map, with dots at the fixations."""
     scale, size = _THUMBNAIL_SIDE / max(image.shape[:2]), _thumbnail_size(image)
     shown = _shrunk(image, size) / 255 if image.dtype == np.uint8 else _stretched(_shrunk(image, size))
-    shown = np.broadcast_to(np.atleast_3d(shown), (*size[::-1], 3))
-    if heat is not None:
-        tint = mpl.colormaps["inferno"](_stretched(_shrunk(heat, size)))[..., :3]
-        shown = 0.45 * shown + 0.55 * tint
-    pixels = np.ascontiguousarray(np.rint(shown[..., ::-1] * 255), np.uint8)
+    shown = np.rint(255 * np.broadcast_to(np.atleast_3d(shown), (*size[::-1], 3))).astype(np.uint8)
+    pixels = np.ascontiguousarray(shown if heat is None else heated(shown, _shrunk(heat, size)))
     every = max(1, len(x) // 400)
     for centre in (np.stack([x, y], axis=1)[::every] * scale).astype(int).tolist():
         cv2.circle(pixels, centre, 3, (0, 0, 0), -1, cv2.LINE_AA)
-        cv2.circle(pixels, centre, 2, (255, 255, 130), -1, cv2.LINE_AA)
-    return photo_uri(pixels[..., ::-1])
+        cv2.circle(pixels, centre, 2, (130, 255, 255), -1, cv2.LINE_AA)
+    return photo_uri(pixels)
+
+
+def heated(image: Array, heat: Array) -> Array:
+    """RGB bytes of the image, tinted by a map."""
+    return cv2.addWeighted(as_bytes(image), 0.45, coloured(_stretched(heat), "inferno"), 0.55, 0)
 
 
 def _thumbnail_size(image: Array, side: int = _THUMBNAIL_SIDE) -> tuple[int, int]:

@@ -25,7 +25,7 @@ _MOST_PANELS = 12
 
 @dataclass(frozen=True)
 class Part:
-    """`pictures` are captions with data URIs."""
+    """`pictures` are captions with data URIs, and `link` is a text with the page that it leads to."""
 
     heading: str
     note: str
@@ -33,6 +33,7 @@ class Part:
     figure: Callable[[], Figure] | None = None
     pictures: Sequence[tuple[str, str]] = ()
     wide: bool = False
+    link: tuple[str, str] | None = None
 
 
 @dataclass(frozen=True, repr=False)

@@ -10,19 +10,19 @@ import numpy as np
 from foveate import ops
 from foveate.api import Names
 from foveate.chunks.location import Address, Location
-from foveate.chunks.parameters import checked
+from foveate.chunks.parameters import Count, LearningRate, Seed, checked
 from foveate.chunks.source import Source, readable_variables
 from foveate.chunks.steps import Step, Value, computed, find_input, stored_scope
 from foveate.chunks.store import Store
 from foveate.chunks.variables import KNOWN, Array
 from foveate.errors import FoveateError, located, require_extra
-from foveate.ops.depth.learned import Count, Crop, Loss
+from foveate.ops.depth.learned import Crop, Loss
 from foveate.ops.depth.lens import in_metres
 from foveate.ops.filters.levels import as_bytes, as_rgb
-from foveate.ops.saliency.light import unit_light
+from foveate.ops.filters.light import unit_light
 from foveate.report.drawing import depth_colours, photo_uri
 from foveate.report.findings import Findings, Part
-from foveate.studies.training import Rate, Seed, Training, divided, training_in
+from foveate.studies.training import Training, Validation, divided, training_in
 
 # An epoch takes so many crops of each training item.
 _CROPS = 4
@@ -77,9 +77,9 @@ def train_d3net(
     loss: Loss = "l1",
     epochs: Count = 20,
     batch_size: Count = 8,
-    learning_rate: Rate = 1e-3,
+    learning_rate: LearningRate = 1e-3,
     crop: Crop = 224,
-    validation: str | None = None,
+    validation: Validation = None,
     seed: Seed = 0,
     split: Names = None,
     items: Names = None,
@@ -93,20 +93,10 @@ def train_d3net(
     ----------
     input
         The images to learn from, such as those that `foveate run defocus` stored.
-    loss
-        gan is a conditional least-squares GAN plus L1.
     epochs
         Each takes four crops of every item.
     batch_size
         Crops in a step, over all processes.
-    learning_rate
-        At its peak.
-    crop
-        Their side in pixels, rounded down to a multiple of 32.
-    validation
-        The split to validate on, or none. By default val, or else a tenth of the items.
-    seed
-        Fixes the first weights and the crops.
     """
     require_extra("nets")
     opened = Store.open(store)

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
-from annotated_types import Ge
 
 from foveate import ops
 from foveate.api import Names
@@ -26,8 +25,10 @@ from foveate.ops.filters.levels import as_bytes
 from foveate.ops.omni.boards import board_points, find_board
 from foveate.ops.omni.calibration import FEWEST_VIEWS, Calibration
 from foveate.ops.omni.cameras import Side
+from foveate.ops.omni.faces import Merge
 from foveate.ops.omni.files import CameraOrFile, camera_json
 from foveate.ops.omni.rectangles import board_squares, unwrapping_cost
+from foveate.ops.omni.unwrapping import UpsideDown
 from foveate.report.drawing import outlined, photo_uri
 from foveate.report.findings import Findings, Part, refuse_existing
 from foveate.studies.selection import reduction
@@ -140,9 +141,9 @@ def study_faces(
     *,
     camera: CameraOrFile | None = None,
     method: Around = "spherical",
-    merge: Annotated[int, Ge(0)] = 3,
+    merge: Merge = 3,
     width: Side | None = None,
-    upside_down: bool = False,
+    upside_down: UpsideDown = False,
     split: Names = None,
     items: Names = None,
     overwrite: bool = False,
@@ -158,12 +159,8 @@ def study_faces(
         What `foveate calibrate` wrote. Without one the images are searched as they are.
     method
         The unwrapping.
-    merge
-        A face needs more than this many overlapping windows.
     width
         Of the strip. Faces must span 24 of its pixels.
-    upside_down
-        The image's centre shows what is above.
     """
     refuse_existing(out, ["faces.csv"], overwrite)
     opened = Store.open(store)

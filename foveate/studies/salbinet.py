@@ -10,7 +10,7 @@ import numpy as np
 from foveate import ops
 from foveate.api import Names
 from foveate.chunks.location import Address, Location
-from foveate.chunks.parameters import checked
+from foveate.chunks.parameters import Count, LearningRate, Seed, checked
 from foveate.chunks.source import Getter, Source
 from foveate.chunks.store import Store
 from foveate.chunks.variables import Array
@@ -20,7 +20,7 @@ from foveate.ops.saliency.salbinet import network_colours, network_shape
 from foveate.report.drawing import overlay_uri
 from foveate.report.findings import Findings, Part
 from foveate.studies.selection import fixated, reduction
-from foveate.studies.training import Count, Rate, Seed, Training, divided, file_digest, training_in
+from foveate.studies.training import Training, Validation, divided, file_digest, training_in
 
 _FACE = 224
 # The cube is turned by 45 degrees each way, so a panorama gives 24 faces.
@@ -90,8 +90,8 @@ def train_salbinet(
     start: Path | None = None,
     epochs: Count = 6,
     batch_size: Count = 10,
-    learning_rate: Rate = 1e-3,
-    validation: str | None = None,
+    learning_rate: LearningRate = 1e-3,
+    validation: Validation = None,
     seed: Seed = 0,
     split: Names = None,
     items: Names = None,
@@ -111,12 +111,6 @@ def train_salbinet(
         Passes over the items.
     batch_size
         Images or faces in a step, over all processes.
-    learning_rate
-        At its peak.
-    validation
-        The split to validate on, or none. By default val, or else a tenth of the items.
-    seed
-        Fixes the first weights and the order of the items.
     """
     require_extra("nets")
     from foveate.nets.salbinet import Saliency

@@ -14,19 +14,19 @@ from foveate.api import Names
 from foveate.chunks.digests import checksum
 from foveate.chunks.group import Group
 from foveate.chunks.location import Address, Location
-from foveate.chunks.parameters import checked
+from foveate.chunks.parameters import Count, LearningRate, Seed, checked
 from foveate.chunks.source import Source
 from foveate.chunks.store import Store
 from foveate.chunks.variables import Array, Shape, Variable
 from foveate.chunks.writing import Output, creating
 from foveate.cluster import Cluster, connect
 from foveate.errors import located, require_extra
+from foveate.ops.filters.light import unit_light
 from foveate.ops.saliency.deep import Patches
-from foveate.ops.saliency.light import unit_light
 from foveate.report.drawing import overlay_uri
 from foveate.report.findings import Findings, Part
 from foveate.studies.selection import fixated, reduction
-from foveate.studies.training import Count, Rate, Seed, Training, divided, training_in
+from foveate.studies.training import Training, Validation, divided, training_in
 
 FEATURES = "features.zarr"
 
@@ -133,8 +133,8 @@ def train_saliency(
     *,
     epochs: Count = 20,
     batch_size: Count = 8,
-    learning_rate: Rate = 3e-3,
-    validation: str | None = None,
+    learning_rate: LearningRate = 3e-3,
+    validation: Validation = None,
     views: Annotated[int, Interval(ge=1, le=32)] = 4,
     patches: Patches = 768,
     seed: Seed = 0,
@@ -156,16 +156,10 @@ def train_saliency(
         Passes over the items.
     batch_size
         Items in a step, over all processes.
-    learning_rate
-        At its peak.
-    validation
-        The split to validate on, or none. By default val, or else a tenth of the items.
     views
         Of each image: itself, its mirror image, and then crops. Each takes about 1.4 MB on disk.
     patches
         Images are resized to about this many patches of 14 pixels.
-    seed
-        Fixes the first weights and the order of the items.
     """
     require_extra("nets")
     from foveate.nets.saliency import BACKBONE, CHANNELS, Likelihood

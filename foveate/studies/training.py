@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 import pandas as pd
-from annotated_types import Ge, Gt, Interval
+from annotated_types import doc
 from xxhash import xxh3_64_hexdigest
 
 from foveate.api import Names
@@ -21,13 +21,14 @@ from foveate.cluster import Cluster
 from foveate.errors import FoveateError
 from foveate.report.findings import Findings, Part, curves, refuse_existing
 
+Validation = Annotated[
+    str | None, doc("The split to validate on, or none. By default val, or a tenth of the items.")
+]
+
 if TYPE_CHECKING:
     from foveate.nets.hardware import Team
     from foveate.nets.trainer import Objective, Plan, Samples, Trainer
 
-Count = Annotated[int, Interval(ge=1, le=10**6)]
-Rate = Annotated[float, Gt(0)]
-Seed = Annotated[int, Ge(0)]
 
 _VALIDATION = ("val", "valid", "validation")
 _LOCK = ".foveate-training"

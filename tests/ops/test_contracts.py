@@ -1,6 +1,5 @@
 """What every registered operator must do, whatever it computes."""
 
-import inspect
 import pickle
 import shutil
 from functools import cache, partial
@@ -14,6 +13,7 @@ from hypothesis import strategies as st
 
 import foveate
 from foveate import FoveateError, ops
+from foveate.chunks.parameters import parameter_help
 from foveate.chunks.runner import Runner
 from foveate.chunks.store import Store
 from foveate.chunks.writing import updating
@@ -23,7 +23,7 @@ from tests.support import SIZES, make_store, save_images, unpadded
 
 # Affinities and faces are no maps, projections make stores of their own, and these networks have no shipped
 # weights. The tests of their subjects follow them through the interfaces.
-APART = ("region_graph", "normalized_cut", "detect_faces", "face_scores", "salbinet")
+APART = ("region_graph", "normalized_cut", "detect_faces", "face_scores", "salbinet", "d3net", "train_d3net")
 OPERATORS = {name: each for name, each in ops.registry().items() if name not in APART and not each.geometry}
 pytestmark = pytest.mark.parametrize("operator", OPERATORS.values(), ids=list(OPERATORS))
 
@@ -36,7 +36,7 @@ CAMERAS = {
 ROLES = {"left": "image", "left_camera": "camera", "reference": "right"}
 ROLES |= {"segmentations": "labels", "energy": "boundary", "hierarchy": "found_hierarchy"}
 ROLES |= {"frame": "image", "next_frame": "right", "true_flow": "found_hierarchy", "true_objects": "holes"}
-ROLES |= {"panorama": "image"}
+ROLES |= {"panorama": "image", "depth_variance": "boundary", "truth": "true_depth"}
 ROLES |= {f"{side}_{part}": part for side in ("left", "right") for part in ("depth", "disparity")}
 
 
@@ -86,6 +86,7 @@ def views(sample):
         "depth": depths,
         "disparity": {name: 5 / depth for name, depth in depths.items()},
         "holes": holes,
+        "true_depth": {name: depth + 0.1 * holes[name] for name, depth in depths.items()},
         "labels": labels,
         "flow": {name: np.dstack([4.0 * own, -own]).astype(np.float32) for name, own in labels.items()},
         "boundary": {name: plane**4 for name, plane in sample.maps.items()},
@@ -230,5 +231,5 @@ def test_it_is_documented_in_its_help(operator, command):
     assert operator.summary[:30] in text
     for name in operator.parameters:
         assert f"--{name.replace('_', '-')}" in text
-        assert f"\n{name}\n    " in inspect.getdoc(operator)
+        assert parameter_help(operator.function, name)
     assert getattr(ops, operator.name) is pickle.loads(pickle.dumps(operator))

@@ -15,7 +15,7 @@ def test_the_example_notebook_runs():
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     shown = "".join(output.get("data", {}).get("text/html", "") for output in outputs)
     assert shown.count("data:image/jpeg") == 4
-    assert "6 of 6 configurations by nss, over 18 items" in shown
+    assert "6 of 6 configurations by nss, over 16 items" in shown
     assert any("late: NSS" in output.get("text", "") for output in outputs)
 
 

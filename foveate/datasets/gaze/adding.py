@@ -5,13 +5,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Annotated
 
 import numpy as np
-from annotated_types import Gt
 
 from foveate.chunks.location import Address
-from foveate.chunks.parameters import checked
+from foveate.chunks.parameters import Positive, checked
 from foveate.chunks.store import Store
 from foveate.chunks.variables import Array, blanks
 from foveate.chunks.writing import updating
@@ -27,7 +25,6 @@ from foveate.datasets.tables import Decimal
 from foveate.errors import FoveateError, located, some
 
 Reader = Callable[[Path, Request], Iterator[Recording]]
-Positive = Annotated[float, Gt(0)]
 
 READERS: dict[str, Reader] = {".asc": read_asc, ".mat": read_fixmat, ".json": read_json}
 READERS |= dict.fromkeys((".csv", ".tsv", ".txt", ".xls", ".xlsx", ".ods"), read_table)

@@ -44,7 +44,15 @@ class _Labelled(Decoded):
 
 
 def list_nyuv2(source: Path, *, scale: float | None = None, offset: float = 0.0) -> Listing:
-    """`nyu_depth_v2_labeled.mat` with `splits.mat` beside it; or pairs of files, as for rgbd."""
+    """`nyu_depth_v2_labeled.mat` with `splits.mat` beside it; or pairs of files, as for rgbd.
+
+    Parameters
+    ----------
+    scale
+        Metres for each step of the depth's values.
+    offset
+        Metres to add after the scale.
+    """
     files = (
         [source]
         if source.is_file()

@@ -41,7 +41,13 @@ class _Triangulated:
 
 
 def list_middlebury(source: Path, *, scale: Annotated[float, Gt(0)] | None = None) -> Listing:
-    """A scene's folder, or a folder of those."""
+    """A Middlebury stereo scene's folder, or a folder of those.
+
+    Parameters
+    ----------
+    scale
+        Pixels for each step of the disparity's values.
+    """
     scenes: dict[str, dict[tuple[str, int], Path]] = defaultdict(dict)
     for name, path in find_files(source, MAP_SUFFIXES).items():
         if (found := _FILE.fullmatch(name)) and not _OTHER_LIGHT.search(found[1] or ""):

@@ -20,7 +20,15 @@ _CREDIT = "MSR 3D Video: Zitnick, Kang, Uyttendaele, Winder and Szeliski 2004"
 
 
 def list_msr(source: Path, *, near: float | None = None, far: float | None = None) -> Listing:
-    """One sequence, with an item for each frame. Depth is in the calibration's own unit."""
+    """Ballet or Breakdancers, with an item for each frame. Depth is in the calibration's own unit.
+
+    Parameters
+    ----------
+    near
+        The depth of the largest value.
+    far
+        The depth of the value 0.
+    """
     found = (
         (_FILE.fullmatch(path.stem.lower()), path) for path in find_files(source, IMAGE_SUFFIXES).values()
     )

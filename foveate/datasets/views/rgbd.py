@@ -24,7 +24,17 @@ _TOGETHER = 0.02
 def list_rgbd(
     source: Path, *, scale: float | None = None, offset: float = 0.0, intrinsics: str | None = None
 ) -> Listing:
-    """Files pair up if their paths are the same but for words such as `rgb` and `depth`, or by timestamps."""
+    """Colour and depth files, paired by paths that differ in words such as `rgb`, or by timestamps.
+
+    Parameters
+    ----------
+    scale
+        Metres for each step of the depth's values.
+    offset
+        Metres to add after the scale.
+    intrinsics
+        FX,FY,CX,CY in pixels.
+    """
     images: dict[str, Path] = {}
     depths: dict[str, Path] = {}
     for name, path in find_files(source, MAP_SUFFIXES).items():

@@ -64,7 +64,19 @@ def list_yuv(
     far: float | None = None,
     depth_origin: Literal["camera", "world"] | None = None,
 ) -> Listing:
-    """One sequence. VSRS's `.cfg` files beside it supply what the options do not."""
+    """One MPEG sequence. VSRS's `.cfg` files beside it supply what the options do not.
+
+    Parameters
+    ----------
+    size
+        WIDTHxHEIGHT.
+    near
+        The depth of the largest value.
+    far
+        The depth of the value 0.
+    depth_origin
+        Whether depth is measured from each camera, or is the world's z.
+    """
     files, (settings, planes) = _by_view(source), _configured(source)
     named = next(filter(None, (_SIZE.search(path.name) for path in files.values())), None)
     size = (

@@ -99,7 +99,7 @@ def _surroundings(cracks: Array, start: int, y: int, x: int) -> tuple[int, int]:
     return open_, known
 
 
-@kernel(allocates=False)
+@kernel(allocates=False, inner=True)
 def _walk(
     coder: Coder,
     cracks: Array,

@@ -1,11 +1,10 @@
 """The codec of Gautier (2012, section 4.4): exact values along Sobel edges, the border and sparse seeds."""
 
-from typing import get_args
-
 import cv2
 import numpy as np
 
 from foveate.chunks.jit import kernel
+from foveate.chunks.parameters import choices
 from foveate.chunks.variables import Array
 from foveate.ops.codec.entropy import (
     NUMBER,
@@ -45,8 +44,8 @@ def _encode(coder: Coder, plane: Plane, request: Request) -> bytes:
         coder,
         plane.values,
         edges,
-        get_args(Seeds).index(request.seeds),
-        get_args(Reconstruction).index(request.reconstruction),
+        choices(Seeds).index(request.seeds),
+        choices(Reconstruction).index(request.reconstruction),
     )
     return b""
 

@@ -109,7 +109,7 @@ def code_flag(coder: Coder, model: Array, context: int, bit: bool) -> bool:
     return bit
 
 
-@kernel(allocates=False)
+@kernel(allocates=False, inner=True)
 def code_number(coder: Coder, model: Array, first: int, number: int) -> int:
     """A number from 0 to 2 ** 33: its length in bits, and then those bits. It takes `NUMBER` counters."""
     length, value = 0, 1

@@ -74,10 +74,13 @@ def _first_moments(
     (height, width), side = parts.shape, 1 << shift
     grams, pulls = np.zeros((len(corners), 4, 4)), np.zeros(count)
     weights, whole = np.empty((side, side, 4)), np.zeros((4, 4))
-    for y, x in np.ndindex(side, side):
+    for at in range(side * side):
+        y, x = at >> shift, at & side - 1
         for corner in range(4):
             weights[y, x, corner] = corner_weight(shift, y, x, corner) / (4 << 2 * shift)
-        whole += np.outer(weights[y, x], weights[y, x])
+        for a in range(4):
+            for b in range(4):
+                whole[a, b] += weights[y, x, a] * weights[y, x, b]
     for row in range(len(firsts) - 1):
         for column in range(firsts.shape[1] - 1):
             first, top, left = firsts[row, column], row << shift, column << shift

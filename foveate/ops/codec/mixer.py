@@ -42,7 +42,7 @@ def set_context(mixer: Mixer, number: int, context: int) -> None:
     mixer.slots[number] = ((context * 32 + number + 1) * 0x2545F4914F6CDD1D) >> 36
 
 
-@kernel(allocates=False)
+@kernel(allocates=False, inner=True)
 def code_mixed(
     coder: Coder, mixer: Mixer, decision: int, kind: int, prior: int, rate: int, bit: bool
 ) -> tuple[bool, int]:

@@ -107,7 +107,7 @@ def classify(around: Array, value: int, classes: Array) -> None:
         classes[k] = EQUAL + min(max(difference, -3), 3) + (difference > 5) - (difference < -5)
 
 
-@kernel(allocates=False)
+@kernel(allocates=False, inner=True)
 def think(net: Network, thought: Thought, asked: int, classes: Array) -> tuple[int, int, int]:
     """The log odds in 256ths, and how many rows and units took part. Equal neighbours take none."""
     rows, sums, fired, hidden = thought.rows, thought.sums, thought.fired, thought.hidden
@@ -140,7 +140,7 @@ def think(net: Network, thought: Thought, asked: int, classes: Array) -> tuple[i
     return odds >> 16, used, active
 
 
-@kernel(allocates=False)
+@kernel(allocates=False, inner=True)
 def learn(net: Network, thought: Thought, used: int, active: int, error: int) -> None:
     """A step of gradient descent on the last thought. `error` is in 65536ths."""
     rows, sums, fired, hidden, blame, shares = thought

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
+
+from annotated_types import doc
 
 from foveate.chunks.variables import Array
 from foveate.ops.codec.entropy import Coder
 
-Seeds = Literal["grid", "quadtree"]
-Reconstruction = Literal["interpolation", "diffusion"]
+Seeds = Annotated[Literal["grid", "quadtree"], doc("Where edge puts its seed values.")]
+Reconstruction = Annotated[Literal["interpolation", "diffusion"], doc("How edge fills in between.")]
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import zlib
 from typing import Annotated, Literal, NamedTuple, get_args
 
 import numpy as np
-from annotated_types import Gt, Interval
+from annotated_types import Gt, Interval, doc
 
 from foveate.chunks.parameters import checked
 from foveate.chunks.variables import Array
@@ -34,8 +34,14 @@ _CODECS = (
     anchors.JPEGXL,
     anchors.AVIF,
 )
-Quality = Annotated[float, Interval(ge=1, le=100)]
-Rate = Annotated[float, Gt(0)]
+Quality = Annotated[
+    float, Interval(ge=1, le=100), doc("From 1 to 100, which is lossless for all but edge and platelet.")
+]
+Rate = Annotated[
+    Annotated[float, Gt(0)] | None,
+    doc("In place of a quality: the most bits per pixel that a stream may take."),
+]
+CodecName = Annotated[Name, doc("contour, edge and platelet are ours; the others are anchors.")]
 
 _MAGIC = b"FVD"
 _LAYOUT = struct.Struct("<3sBBBIIII")
@@ -70,26 +76,13 @@ class Header(NamedTuple):
 def encode_depth(
     depth: Array,
     *,
-    codec: Name = "contour",
+    codec: CodecName = "contour",
     quality: Quality = 50,
-    rate: Rate | None = None,
+    rate: Rate = None,
     seeds: Seeds = "grid",
     reconstruction: Reconstruction = "interpolation",
 ) -> bytes:
     """Compress a depth or disparity map of 8 or 16 bits, where 0 is unknown, or of floats, where NaN is.
-
-    Parameters
-    ----------
-    codec
-        contour, edge or platelet; or an anchor: hevc, h264, jpeg2000, jpegxl or avif.
-    quality
-        From 1 to 100, which is lossless for all but edge and platelet.
-    rate
-        In place of a quality: the most bits per pixel that the stream may take.
-    seeds
-        Where edge puts its seed values.
-    reconstruction
-        How edge fills in between.
 
     Examples
     --------

@@ -74,7 +74,7 @@ def _busy(here: Array, above: Array, row: int, column: int) -> int:
     return (near > 0) + (near > 2) + 3 * ((coarser > 0) + (coarser > 3))
 
 
-@kernel()
+@kernel(inner=True)
 def magnitudes(level: Level) -> Array:
     return np.zeros((level.points[:, 0].max() + 4, level.points[:, 1].max() + 4), np.uint8)
 

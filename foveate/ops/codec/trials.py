@@ -12,7 +12,7 @@ from foveate.chunks.variables import Array, Variable
 from foveate.errors import FoveateError
 from foveate.ops.codec.levels import Grid, checked_depth, known_in
 from foveate.ops.codec.plane import Reconstruction, Seeds
-from foveate.ops.codec.stream import Name, Quality, Rate, decode_depth, encode_depth
+from foveate.ops.codec.stream import CodecName, Quality, Rate, decode_depth, encode_depth
 from foveate.ops.quality.scores import psnr, ssim
 from foveate.ops.synthesis.views import VIEW, Position, interpolate_to_camera, interpolate_view
 
@@ -112,27 +112,13 @@ def _view_trial(
 def code_depth(
     depth: Array,
     *,
-    codec: Name = "contour",
+    codec: CodecName = "contour",
     quality: Quality = 50,
-    rate: Rate | None = None,
+    rate: Rate = None,
     seeds: Seeds = "grid",
     reconstruction: Reconstruction = "interpolation",
 ) -> dict[str, Any]:
-    """Code a depth or disparity map, and give its rate, errors and times, and the decoded map.
-
-    Parameters
-    ----------
-    codec
-        contour, edge or platelet; or an anchor: hevc, h264, jpeg2000, jpegxl or avif.
-    quality
-        From 1 to 100, which is lossless for all but edge and platelet.
-    rate
-        In place of a quality: the most bits per pixel that a stream may take.
-    seeds
-        Where edge puts its seed values.
-    reconstruction
-        How edge fills in between.
-    """
+    """Code a depth or disparity map, and give its rate, errors and times, and the decoded map."""
     (decoded,), scores = _trial(
         [depth], codec=codec, quality=quality, rate=rate, seeds=seeds, reconstruction=reconstruction
     )
@@ -146,9 +132,9 @@ def code_views(
     right: Array,
     right_disparity: Array,
     *,
-    codec: Name = "contour",
+    codec: CodecName = "contour",
     quality: Quality = 50,
-    rate: Rate | None = None,
+    rate: Rate = None,
     seeds: Seeds = "grid",
     reconstruction: Reconstruction = "interpolation",
     position: Position = 0.5,
@@ -157,16 +143,6 @@ def code_views(
 
     Parameters
     ----------
-    codec
-        contour, edge or platelet; or an anchor: hevc, h264, jpeg2000, jpegxl or avif.
-    quality
-        From 1 to 100, which is lossless for all but edge and platelet.
-    rate
-        In place of a quality: the most bits per pixel that a stream may take.
-    seeds
-        Where edge puts its seed values.
-    reconstruction
-        How edge fills in between.
     position
         Of that view, from 0 at the left camera to 1.
     """
@@ -190,9 +166,9 @@ def code_camera_views(
     right_depth: Array,
     right_camera: Array,
     *,
-    codec: Name = "contour",
+    codec: CodecName = "contour",
     quality: Quality = 50,
-    rate: Rate | None = None,
+    rate: Rate = None,
     seeds: Seeds = "grid",
     reconstruction: Reconstruction = "interpolation",
     position: Position = 0.5,
@@ -201,16 +177,6 @@ def code_camera_views(
 
     Parameters
     ----------
-    codec
-        contour, edge or platelet; or an anchor: hevc, h264, jpeg2000, jpegxl or avif.
-    quality
-        From 1 to 100, which is lossless for all but edge and platelet.
-    rate
-        In place of a quality: the most bits per pixel that a stream may take.
-    seeds
-        Where edge puts its seed values.
-    reconstruction
-        How edge fills in between.
     position
         Of the scored view, from 0 at the left camera to 1.
     """

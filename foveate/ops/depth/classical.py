@@ -1,22 +1,28 @@
 """Depth from the blur of one image, without learning."""
 
 from functools import lru_cache
-from typing import Literal
+from typing import Annotated, Literal
 
 import cv2
 import numpy as np
+from annotated_types import doc
 
 from foveate.chunks.operator import operator
+from foveate.chunks.parameters import Positive
 from foveate.chunks.variables import Array
 from foveate.errors import FoveateError
-from foveate.ops.depth.lens import Blur, FocalLength, Lens, PixelSize, Positive, point_spread
+from foveate.ops.depth.lens import Blur, FNumber, FocalLength, Focus, Lens, PixelSize, point_spread
 from foveate.ops.filters.gaussian import blur
 from foveate.ops.filters.levels import as_bytes, full_scale, luma
 
-Side = Literal["front", "behind"]
+Side = Annotated[
+    Literal["front", "behind"] | None,
+    doc("Where the scene is, from the focus. By default where more of the range is, by ratio."),
+]
+Near = Annotated[Positive, doc("The least depth to give.")]
+Far = Annotated[Positive, doc("The greatest depth to give.")]
 
-# The second blur, and the variance that pixels and their differences give the sharpest edge.
-_REBLUR, _SHARPEST = 1.0, 0.42
+_REBLUR = 1.0
 _PATCH, _STRIDE, _CANDIDATES, _WIDEST = 21, 10, 24, 18
 _NOISE_RATIOS = np.geomspace(1e-6, 1, 13)
 
@@ -24,7 +30,7 @@ _NOISE_RATIOS = np.geomspace(1e-6, 1, 13)
 class _Range:
     """The depths on one side of the focus. Blur alone cannot tell the sides apart."""
 
-    def __init__(self, lens: Lens, near: float, far: float, side: Side | None) -> None:
+    def __init__(self, lens: Lens, near: float, far: float, side: Side) -> None:
         front, behind = lens.blur(np.array([near, far]))
         self._sign = {"front": -1, "behind": 1}[side or ("behind" if lens.focus**2 < near * far else "front")]
         self._lens, self.diameters = lens, np.sort(self._sign * np.array([front, behind])).clip(0)
@@ -45,49 +51,49 @@ def _spread(image: Array, values: Array, weights: Array) -> Array:
     return (sums + faint * np.average(values, weights=weights)) / (cover + faint)
 
 
+def _slopes(grey: Array) -> list[Array]:
+    """Before and after the second blur."""
+    both = (grey, blur(grey, sigma=_REBLUR))
+    return [np.hypot(*(cv2.Scharr(each, cv2.CV_32F, dx, 1 - dx) / 32 for dx in (0, 1))) for each in both]
+
+
+@lru_cache
+def _flattening(shape: Blur) -> tuple[Array, Array]:
+    """The share of its slope that a step keeps under the second blur, and the diameters that give those.
+
+    The paper's formula holds for a Gaussian without pixels, and reads a disc as up to twice its size.
+    """
+    diameters, shares = np.arange(0, 2 * _WIDEST, 0.5), []
+    for diameter in diameters.tolist():
+        # A real edge lies a quarter of a pixel from the centre of its steepest pixel, on average.
+        step = np.clip(np.arange(-64, 65, dtype=np.float32) + 0.75, 0, 1)[None]
+        before, after = _slopes(cv2.filter2D(step, -1, point_spread(diameter, shape)))
+        shares.append(after[0, 64] / before[0, 64])
+    return np.maximum.accumulate(shares), diameters
+
+
 @operator(output="predicted_depth")
 def zhuo_sim(
     image: Array,
     *,
     focal_length: FocalLength = 0.015,
-    f_number: Positive = 2.8,
+    f_number: FNumber = 2.8,
     pixel_size: PixelSize = 5.6e-6,
-    focus: Positive = 2.0,
-    near: Positive = 0.7,
-    far: Positive = 10.0,
-    side: Side | None = None,
+    focus: Focus = 2.0,
+    near: Near = 0.7,
+    far: Far = 10.0,
+    side: Side = None,
+    shape: Blur = "disc",
 ) -> Array:
-    """Depth in metres from how much a second blur flattens each edge (Zhuo and Sim 2011).
-
-    Parameters
-    ----------
-    focal_length
-        In metres.
-    f_number
-        The focal length over the aperture's diameter.
-    pixel_size
-        On the sensor, in metres.
-    focus
-        The distance that is sharp, in metres.
-    near
-        The least depth to give.
-    far
-        The greatest.
-    side
-        Where the scene is, from the focus. By default the side that has more of that range, by ratio.
-    """
+    """Depth in metres from how much a second blur flattens each edge (Zhuo and Sim 2011)."""
     depths = _Range(Lens(focal_length, f_number, pixel_size, focus), near, far, side)
     grey = luma(image) * np.float32(255 / full_scale(image))
-    slopes = [
-        np.hypot(*(cv2.Scharr(each, cv2.CV_32F, dx, 1 - dx) / 32 for dx in (0, 1)))
-        for each in (grey, blur(grey, sigma=_REBLUR))
-    ]
-    edges = (cv2.Canny(cv2.convertScaleAbs(blur(grey, sigma=_REBLUR)), 15, 40, L2gradient=True) > 0) & (
-        slopes[0] > 1.005 * slopes[1]
-    )
-    variances = _REBLUR**2 / np.where(edges, (slopes[0] / (slopes[1] + 1e-6)) ** 2 - 1, 1)
-    diameters = (4 * np.sqrt(np.maximum(variances - _SHARPEST, 0))).clip(*depths.diameters)
-    return depths.depth(_spread(image, diameters, edges * slopes[1]))
+    slopes = _slopes(grey)
+    edges = cv2.Canny(cv2.convertScaleAbs(blur(grey, sigma=_REBLUR)), 15, 40, L2gradient=True) > 0
+    edges &= slopes[0] > slopes[1]
+    diameters = np.zeros(grey.shape)
+    diameters[edges] = np.interp(slopes[1][edges] / slopes[0][edges], *_flattening(shape))
+    return depths.depth(_spread(image, diameters.clip(*depths.diameters), edges * slopes[1]))
 
 
 @lru_cache(maxsize=2 * _CANDIDATES)
@@ -113,34 +119,17 @@ def trouve(
     image: Array,
     *,
     focal_length: FocalLength = 0.015,
-    f_number: Positive = 2.8,
+    f_number: FNumber = 2.8,
     pixel_size: PixelSize = 5.6e-6,
-    focus: Positive = 2.0,
-    near: Positive = 0.7,
-    far: Positive = 10.0,
-    side: Side | None = None,
+    focus: Focus = 2.0,
+    near: Near = 0.7,
+    far: Far = 10.0,
+    side: Side = None,
     shape: Blur = "disc",
 ) -> Array:
-    """Depth in metres from the blur under which each patch of 21 pixels is most likely (Trouve et al. 2011).
+    """Depth in metres from the blur under which each patch of 21 pixels is most likely (Trouve et al.
 
-    Parameters
-    ----------
-    focal_length
-        In metres.
-    f_number
-        The focal length over the aperture's diameter.
-    pixel_size
-        On the sensor, in metres.
-    focus
-        The distance that is sharp, in metres.
-    near
-        The least depth to give.
-    far
-        The greatest.
-    side
-        See zhuo_sim.
-    shape
-        Of a point's blur.
+    2011).
     """
     depths = _Range(Lens(focal_length, f_number, pixel_size, focus), near, far, side)
     grey = luma(image) * np.float32(255 / full_scale(image))

@@ -9,7 +9,7 @@ from foveate.chunks.operator import operator
 from foveate.chunks.simd import WIDE, load_wide, store, where_less
 from foveate.chunks.variables import Array, Variable
 from foveate.errors import FoveateError
-from foveate.ops.depth.lens import Blur, FocalLength, Lens, PixelSize, Positive, in_metres, point_spread
+from foveate.ops.depth.lens import Blur, FNumber, FocalLength, Focus, Lens, PixelSize, in_metres, point_spread
 from foveate.ops.filters.levels import as_rgb, like
 
 MAX_DIAMETER = 128
@@ -38,30 +38,17 @@ def defocus(
     depth: Array,
     *,
     focal_length: FocalLength = 0.015,
-    f_number: Positive = 2.8,
+    f_number: FNumber = 2.8,
     pixel_size: PixelSize = 5.6e-6,
-    focus: Positive = 2.0,
+    focus: Focus = 2.0,
     shape: Blur = "disc",
 ) -> Array:
     """Simulate a thin lens's depth of field. Near things spread over far ones, and never the other way.
 
     A pixel of unknown depth takes that of the nearest known one.
-
-    Parameters
-    ----------
-    focal_length
-        In metres.
-    f_number
-        The focal length over the aperture's diameter.
-    pixel_size
-        On the sensor, in metres.
-    focus
-        The distance that is sharp, in metres.
-    shape
-        Of a point's blur. The Gaussian has the disc's variance.
     """
     blur = Lens(focal_length, f_number, pixel_size, focus).blur(
-        _filled(in_metres(depth)).astype(np.float32, copy=False)
+        filled(in_metres(depth)).astype(np.float32, copy=False)
     )
     if (widest := max(blur.max(), -blur.min())) > MAX_DIAMETER:
         raise FoveateError(
@@ -88,7 +75,8 @@ def defocus(
     return like(np.dstack(tuple(out[..., :width])), image)
 
 
-def _filled(depth: Array) -> Array:
+def filled(depth: Array) -> Array:
+    """Each unknown pixel takes the nearest known one's value."""
     if not (unknown := np.isnan(depth)).any():
         return depth
     if unknown.all():

@@ -3,18 +3,29 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from annotated_types import Ge, Gt, Interval
+from annotated_types import Interval, doc
 
 from foveate.chunks.operator import operator
+from foveate.chunks.parameters import Count, LearningRate, Seed
 from foveate.chunks.variables import Array
 from foveate.errors import FoveateError
 from foveate.ops.filters.levels import as_rgb
-from foveate.ops.saliency.light import unit_light
+from foveate.ops.filters.light import unit_light
 
-Loss = Literal["l1", "l2", "berhu", "eigen", "eigen_gradient", "heteroscedastic", "gan"]
-Samples = Annotated[int, Interval(ge=2, le=1000)]
-Count = Annotated[int, Interval(ge=1, le=10**6)]
-Crop = Annotated[int, Interval(ge=64, le=4096)]
+Loss = Annotated[
+    Literal["l1", "l2", "berhu", "eigen", "eigen_gradient", "heteroscedastic", "gan"],
+    doc("gan is a conditional least-squares GAN plus L1."),
+]
+Samples = Annotated[
+    int,
+    Interval(ge=2, le=1000),
+    doc("How many times dropout is drawn. The draws are the same for every image."),
+]
+Crop = Annotated[
+    int,
+    Interval(ge=64, le=4096),
+    doc("The side of a training crop in pixels, rounded down to a multiple of 32."),
+]
 
 OUTPUTS = ("predicted_depth", "depth_variance")
 
@@ -30,8 +41,6 @@ def d3net(image: Array, *, model: Path, samples: Samples = 8) -> dict[str, Array
     ----------
     model
         The folder or the model.safetensors that `foveate train d3net` wrote.
-    samples
-        How many times dropout is drawn. The draws are the same for every image.
     """
     from foveate.nets.d3net import predict
 
@@ -47,9 +56,9 @@ def train_d3net(
     loss: Loss = "l1",
     epochs: Count = 20,
     batch_size: Count = 8,
-    learning_rate: Annotated[float, Gt(0)] = 1e-3,
+    learning_rate: LearningRate = 1e-3,
     crop: Crop = 224,
-    seed: Annotated[int, Ge(0)] = 0,
+    seed: Seed = 0,
     samples: Samples = 8,
     model: Path | None = None,
 ) -> dict[str, Array]:
@@ -61,20 +70,10 @@ def train_d3net(
         The split to learn from. None of it may be among the sweep's items.
     train_items
         Learn from only so many of those. Smaller sets lie within larger ones.
-    loss
-        See `foveate train d3net --help`.
     epochs
-        See there.
+        Each takes four crops of every item.
     batch_size
-        See there.
-    learning_rate
-        See there.
-    crop
-        See there.
-    seed
-        See there.
-    samples
-        See d3net.
+        Crops a step.
     model
         Set by the sweep, once it has trained.
     """

@@ -5,18 +5,20 @@ from functools import lru_cache
 from typing import Annotated, Literal
 
 import numpy as np
-from annotated_types import Gt, Interval
+from annotated_types import Interval, doc
 
 from foveate.chunks.operator import operator
+from foveate.chunks.parameters import Positive
 from foveate.chunks.variables import Array, Variable
 from foveate.errors import FoveateError
 from foveate.ops.filters.gaussian import gaussian_taps
 
-Positive = Annotated[float, Gt(0)]
 # The bounds catch millimetres and micrometres.
-FocalLength = Annotated[float, Interval(gt=0, le=1.5)]
-PixelSize = Annotated[float, Interval(gt=0, le=1e-3)]
-Blur = Literal["disc", "gaussian"]
+FocalLength = Annotated[float, Interval(gt=0, le=1.5), doc("In metres.")]
+PixelSize = Annotated[float, Interval(gt=0, le=1e-3), doc("On the sensor, in metres.")]
+Blur = Annotated[Literal["disc", "gaussian"], doc("Of a point's blur. The Gaussian has the disc's variance.")]
+Focus = Annotated[Positive, doc("The distance that is sharp, in metres.")]
+FNumber = Annotated[Positive, doc("The focal length over the aperture's diameter.")]
 
 # No room and no road has a median depth of so many metres, and nearly every one has of so many millimetres.
 _FARTHEST = 250
@@ -87,22 +89,11 @@ def blur_diameter(
     depth: Array,
     *,
     focal_length: FocalLength = 0.015,
-    f_number: Positive = 2.8,
+    f_number: FNumber = 2.8,
     pixel_size: PixelSize = 5.6e-6,
-    focus: Positive = 2.0,
+    focus: Focus = 2.0,
 ) -> Array:
     """The diameter in pixels of the disc that a thin lens makes of a point.
-
-    Parameters
-    ----------
-    focal_length
-        In metres.
-    f_number
-        The focal length over the aperture's diameter.
-    pixel_size
-        On the sensor, in metres.
-    focus
-        The distance that is sharp, in metres.
 
     Examples
     --------

@@ -80,7 +80,7 @@ def _filter_by_rows(rows: Array, taps: Array, channels: int, filtered: Array) ->
     """Both directions for one row at a time, adding the mirrored taps in pairs. It needs no transposes."""
     (height, length), radius = rows.shape, len(taps) // 2
     weights = np.zeros(radius + 3, np.float32)
-    weights[: radius + 1] = taps[radius:]
+    _copy(taps[radius:], weights)
     margin, width = (radius + 2) * channels, length // channels
     start = -(-margin // LANES) * LANES
     padded, across = aligned_zeros(start + length + margin), aligned_zeros(length)
@@ -117,7 +117,7 @@ def _filter_down(rows: Array, taps: Array, top: int, bottom: int) -> Array:
     """Rows `top` to `bottom`, filtered along y: four from four at a time, in aligned strips."""
     height, width = rows.shape
     padded = np.zeros(len(taps) + 9, np.float32)
-    padded[3 : 3 + len(taps)] = taps
+    _copy(taps, padded[3:])
     source = np.array([reflect(y - len(taps) // 2, height) for y in range(top, bottom + len(padded))])
     filtered = np.empty((bottom - top, width), np.float32)
     span = min(_STRIP, -(-width // LANES) * LANES)
@@ -146,6 +146,6 @@ def _filter_down(rows: Array, taps: Array, top: int, bottom: int) -> Array:
 
 @kernel(inline=True)
 def _copy(source: Array, target: Array) -> None:
-    # numba's slice assignment is several times slower than this loop.
+    # numba's slice assignment is several times slower than this loop, and takes seconds to compile.
     for x in range(len(source)):
         target[x] = source[x]

@@ -15,7 +15,7 @@ def resize(plane: Array, shape: Sequence[int]) -> Array:
     return cv2.resize(plane, (shape[1], shape[0]), interpolation=cv2.INTER_LINEAR)
 
 
-@kernel()
+@kernel(inner=True)
 def _binomial(size: int) -> Array:
     """Taps from offset -2, centred between two pixels on an even side and on a pixel on an odd one."""
     even, odd = (1, 5, 10, 10, 5, 1), (2, 8, 12, 8, 2, 0)

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from math import ceil
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import cv2
 import numpy as np
+from annotated_types import doc
 
 from foveate.chunks.jit import aligned_zeros, f32, kernel, signed, unsigned
 from foveate.chunks.simd import (
@@ -25,6 +26,9 @@ from foveate.chunks.variables import Array, Shape, read_only
 Interpolation = Literal["nearest", "linear", "cubic"]
 # Gives the places `(x, y)` for some rows of the result, as two flat float32 arrays.
 Places = Callable[[int, int], tuple[Array, Array]]
+Sampling = Annotated[
+    Interpolation | None, doc("By default linear, or nearest for whole numbers of 32 bits or more.")
+]
 
 # Past the edge there is the edge, the other side of the sphere, or black.
 EDGE, SPHERE, BLACK = range(3)
@@ -183,7 +187,7 @@ def _interpolate_at_edges(
             out[at * channels + channel] = _stored(sums[channel], top)
 
 
-@kernel(allocates=False)
+@kernel(allocates=False, inner=True)
 def _locate(
     source: Array,
     x: Array,
@@ -221,7 +225,7 @@ def _locate(
     return found
 
 
-@kernel()
+@kernel(inner=True)
 def _scratch(count: int) -> tuple[Array, Array, Array]:
     """For `_locate`. The odd length keeps the rows of weights out of each other's cache lines."""
     return np.empty(_RUN, np.int32), aligned_zeros(8 * (_RUN + 16)).reshape(8, -1), np.empty(count, np.int64)

@@ -55,7 +55,7 @@ def fixation_density(
     return _stamp(shape[0], shape[1], x[order].astype(np.intp), y[order].astype(np.intp), taps)
 
 
-@kernel()
+@kernel(inner=True)
 def _add_profile(centre: int, size: int, taps: Array, profile: Array, start: int) -> None:
     """Add the taps around `centre`, folded back at the borders, to a profile that begins at `start`."""
     for k in range(len(taps)):

@@ -7,11 +7,11 @@ import numpy as np
 from annotated_types import Gt, Interval
 
 from foveate.chunks.operator import operator
+from foveate.chunks.parameters import Share
 from foveate.chunks.variables import Array
 from foveate.ops.filters.levels import as_bytes
 from foveate.ops.motion.regions import moving_atoms, perceived
 from foveate.ops.segmentation.atoms import absorb_small, region_means
-from foveate.ops.segmentation.cracks import Share
 from foveate.ops.segmentation.energy import orientation_energy
 from foveate.ops.segmentation.segment import DETAIL
 from foveate.ops.segmentation.spectral import by_size, discretised, embedding

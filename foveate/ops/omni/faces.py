@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 import cv2
 import numpy as np
-from annotated_types import Ge, Interval
+from annotated_types import Ge, Interval, doc
 
 from foveate.chunks.operator import operator
 from foveate.chunks.pooling import COUNTS, Pooled, Pooling
@@ -16,7 +16,9 @@ from foveate.errors import FoveateError
 from foveate.ops.filters.levels import as_bytes
 from foveate.ops.omni.cameras import Side
 from foveate.ops.omni.files import CameraOrFile
-from foveate.ops.omni.unwrapping import strip_of, unwrapped
+from foveate.ops.omni.unwrapping import UpsideDown, strip_of, unwrapped
+
+Merge = Annotated[int, Ge(0), doc("A face needs more than this many overlapping windows.")]
 
 # `box` is the left, top, width and height of the `outline`, which runs round the face in the original image.
 DETECTION = np.dtype(
@@ -42,11 +44,11 @@ def detect_faces(
     *,
     camera: CameraOrFile | None = None,
     method: Literal["spherical", "cylindrical", "polynomial"] = "spherical",
-    merge: Annotated[int, Ge(0)] = 3,
+    merge: Merge = 3,
     cascade: Literal["default", "alt", "alt2"] = "default",
     growth: Annotated[float, Interval(ge=1.01, le=2)] = 1.1,
     width: Side | None = None,
-    upside_down: bool = False,
+    upside_down: UpsideDown = False,
 ) -> Array:
     """Frontal faces, the surest first, as records of confidence, windows, box and outline.
 
@@ -58,16 +60,12 @@ def detect_faces(
         See unwrap. Without one the image is searched as it is.
     method
         See unwrap.
-    merge
-        A face needs more than this many overlapping windows.
     cascade
         Which of OpenCV's frontal face cascades.
     growth
         Each size of window is this many times the last.
     width
         Of the strip. Faces must span 24 of its pixels.
-    upside_down
-        See unwrap.
     """
     grey, strip = cv2.cvtColor(as_bytes(image), cv2.COLOR_RGB2GRAY), None
     if camera:

@@ -6,18 +6,18 @@ from functools import lru_cache
 from typing import Annotated, Any
 
 import numpy as np
-from annotated_types import Interval
+from annotated_types import Interval, doc
 
 from foveate.chunks.moving import Geometry
 from foveate.chunks.operator import operator
-from foveate.chunks.variables import KNOWN, Array, Shape, Variable, check_size
-from foveate.ops.filters.sampling import BLACK, Interpolation, chosen, oversampling, resampled
+from foveate.chunks.variables import KNOWN, Array, Points, Shape, Variable, check_size
+from foveate.ops.filters.sampling import BLACK, Interpolation, Sampling, chosen, oversampling, resampled
 from foveate.ops.omni.cameras import Angle, Camera, Side
 from foveate.ops.omni.files import CameraOrFile
 from foveate.ops.omni.strips import Method, Strip
 
 Fov = Annotated[float, Interval(ge=0.01, le=170)]
-Points = tuple[Array, Array]
+UpsideDown = Annotated[bool, doc("The image's centre shows what is above, not what is below.")]
 
 _MOST_SAMPLES, _PIXELS_AT_ONCE = 4, 2**18
 
@@ -94,9 +94,9 @@ def unwrap(
     azimuth: float = 0.0,
     angle: Angle | None = None,
     fov: Fov = 90.0,
-    upside_down: bool = False,
+    upside_down: UpsideDown = False,
     mirrored: bool = False,
-    interpolation: Interpolation | None = None,
+    interpolation: Sampling = None,
 ) -> Array:
     """A mirror or fisheye image as a strip all round the axis, or as an ordinary view.
 
@@ -118,12 +118,8 @@ def unwrap(
         For perspective: the degrees from the axis to look at. By default the middle of the field.
     fov
         For perspective: the degrees from the left edge to the right one.
-    upside_down
-        The image's centre shows what is above, not what is below.
     mirrored
         Flip left and right, so that what a mirror shows reads the right way.
-    interpolation
-        By default linear, or nearest for whole numbers of 32 bits or more.
     """
     return unwrapped(image, strip_of(**locals()), interpolation)
 
@@ -154,7 +150,7 @@ def wrap(
     azimuth: float = 0.0,
     angle: Angle | None = None,
     fov: Fov = 90.0,
-    interpolation: Interpolation | None = None,
+    interpolation: Sampling = None,
 ) -> Array:
     """Simulate a mirror or fisheye camera's view of an ordinary photograph. All around it is black.
 
@@ -168,8 +164,6 @@ def wrap(
         Its degrees from the axis. By default the middle of the field.
     fov
         The degrees that it spans from left to right.
-    interpolation
-        See unwrap.
     """
     assert isinstance(camera, Camera)
     poster = _poster(image.shape[:2], camera=camera, azimuth=azimuth, fov=fov, angle=angle)

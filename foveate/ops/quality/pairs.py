@@ -3,13 +3,16 @@
 from typing import Annotated
 
 import numpy as np
-from annotated_types import Gt
+from annotated_types import Gt, doc
 
 from foveate.chunks.variables import Array, read_only, size_text
 from foveate.errors import FoveateError
 from foveate.ops.filters.levels import full_scale, luma
 
-Peak = Annotated[float, Gt(0)]
+Peak = Annotated[
+    Annotated[float, Gt(0)] | None,
+    doc("White: by default 255 for 8 bits, 65535 for 16, and 1 or 255 for floats."),
+]
 
 
 def peak_of(reference: Array, image: Array, given: float | None) -> float:

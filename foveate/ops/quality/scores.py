@@ -1,7 +1,10 @@
 """The quality scores as operators. Each takes an optional mask, and is NaN if that holds nothing to score."""
 
+from typing import Annotated
+
 import cv2
 import numpy as np
+from annotated_types import doc
 
 from foveate.chunks.operator import operator
 from foveate.chunks.variables import Array, Variable
@@ -9,6 +12,8 @@ from foveate.ops.quality.information import information_fidelity
 from foveate.ops.quality.pairs import Peak, comparable, peak_of, weights_of
 from foveate.ops.quality.structure import multiscale_similarity, similarity
 from foveate.ops.quality.visibility import visual_snr
+
+Grey = Annotated[bool, doc("Score luma alone.")]
 
 PSNR = Variable("psnr", "score", "peak signal-to-noise ratio in dB, over all channels")
 SSIM = Variable("ssim", "score", "structural similarity in Gaussian windows, averaged over channels")
@@ -19,16 +24,9 @@ VSNR = Variable("vsnr", "score", "visual signal-to-noise ratio of luma in dB")
 
 @operator(output=PSNR)
 def psnr(
-    reference: Array, image: Array, mask: Array | None = None, *, peak: Peak | None = None, grey: bool = False
+    reference: Array, image: Array, mask: Array | None = None, *, peak: Peak = None, grey: Grey = False
 ) -> float:
     """The peak signal-to-noise ratio in dB. Identical images give infinity.
-
-    Parameters
-    ----------
-    peak
-        The value of white. By default 255 for 8 bits, 65535 for 16, and 1 or 255 for floats.
-    grey
-        Score luma alone.
 
     Examples
     --------
@@ -45,55 +43,29 @@ def psnr(
 
 @operator(output=SSIM)
 def ssim(
-    reference: Array, image: Array, mask: Array | None = None, *, peak: Peak | None = None, grey: bool = False
+    reference: Array, image: Array, mask: Array | None = None, *, peak: Peak = None, grey: Grey = False
 ) -> float:
-    """Structural similarity, in whole 11x11 Gaussian windows, averaged over the channels.
-
-    Parameters
-    ----------
-    peak
-        The value of white, as for psnr.
-    grey
-        Score luma alone.
-    """
+    """Structural similarity, in whole 11x11 Gaussian windows, averaged over the channels."""
     return similarity(*comparable(reference, image, grey), weights_of(mask), peak_of(reference, image, peak))[
         0
     ]
 
 
 @operator(output=MS_SSIM)
-def ms_ssim(reference: Array, image: Array, mask: Array | None = None, *, peak: Peak | None = None) -> float:
-    """Multi-scale structural similarity of luma. Under 176 pixels a side, it uses the scales that fit.
-
-    Parameters
-    ----------
-    peak
-        The value of white, as for psnr.
-    """
+def ms_ssim(reference: Array, image: Array, mask: Array | None = None, *, peak: Peak = None) -> float:
+    """Multi-scale structural similarity of luma. Under 176 pixels a side, it uses the scales that fit."""
     return multiscale_similarity(*_lumas(reference, image, mask, peak))
 
 
 @operator(output=VIF)
-def vif(reference: Array, image: Array, mask: Array | None = None, *, peak: Peak | None = None) -> float:
-    """Visual information fidelity of luma, in the pixel domain: the share of the reference's that survives.
-
-    Parameters
-    ----------
-    peak
-        The value of white, as for psnr.
-    """
+def vif(reference: Array, image: Array, mask: Array | None = None, *, peak: Peak = None) -> float:
+    """Visual information fidelity of luma in the pixel domain: the share of information that survives."""
     return information_fidelity(*_lumas(reference, image, mask, peak))
 
 
 @operator(output=VSNR)
-def vsnr(reference: Array, image: Array, mask: Array | None = None, *, peak: Peak | None = None) -> float:
-    """The visual signal-to-noise ratio of luma in dB. Invisible distortions give infinity.
-
-    Parameters
-    ----------
-    peak
-        The value of white, as for psnr.
-    """
+def vsnr(reference: Array, image: Array, mask: Array | None = None, *, peak: Peak = None) -> float:
+    """The visual signal-to-noise ratio of luma in dB. Invisible distortions give infinity."""
     return visual_snr(*_lumas(reference, image, mask, peak))
 
 
@@ -105,15 +77,9 @@ def _lumas(
 
 @operator(output=(PSNR, SSIM, MS_SSIM, VIF, VSNR), suite="quality")
 def quality_scores(
-    reference: Array, image: Array, mask: Array | None = None, *, peak: Peak | None = None
+    reference: Array, image: Array, mask: Array | None = None, *, peak: Peak = None
 ) -> dict[str, float]:
-    """PSNR, SSIM, MS-SSIM, VIF and VSNR of an image against a reference, on the frame or inside a mask.
-
-    Parameters
-    ----------
-    peak
-        The value of white, as for psnr.
-    """
+    """PSNR, SSIM, MS-SSIM, VIF and VSNR of an image against a reference, on the frame or inside a mask."""
     return {
         each.name: each.function(reference, image, mask, peak=peak)
         for each in (psnr, ssim, ms_ssim, vif, vsnr)

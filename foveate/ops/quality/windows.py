@@ -16,7 +16,7 @@ def gaussian_window(size: int, sigma: float, dtype: type) -> Array:
     return (taps / taps.sum()).astype(dtype)
 
 
-@kernel()
+@kernel(inner=True)
 def buffers(width: int, size: int, channels: int, like: Array) -> tuple[Array, Array, Array]:
     """The ring, a row of column sums, and the moments.
 
@@ -31,7 +31,7 @@ def buffers(width: int, size: int, channels: int, like: Array) -> tuple[Array, A
     )
 
 
-@kernel()
+@kernel(inner=True)
 def push_row(a: Array, b: Array, middle: float, ring: Array, y: int) -> None:
     """Put row `y`'s five products into a ring of `(row, moment, x)`."""
     products = ring[y % len(ring)]
@@ -46,7 +46,7 @@ def push_row(a: Array, b: Array, middle: float, ring: Array, y: int) -> None:
             product[x] = first[x] * second[x]
 
 
-@kernel(reorder=True)
+@kernel(reorder=True, inner=True)
 def window_moments(
     ring: Array, top: int, taps: tuple[float, ...], channels: int, column: Array, moments: Array
 ) -> None:

@@ -12,8 +12,8 @@ from foveate.chunks.jit import kernel
 from foveate.chunks.operator import operator
 from foveate.chunks.variables import Array
 from foveate.ops.filters.gaussian import blur
+from foveate.ops.filters.light import shrunk
 from foveate.ops.filters.pyramid import resize
-from foveate.ops.saliency.light import shrunk
 
 FILTERS = Path(__file__).with_name("aim_filters.npy")
 

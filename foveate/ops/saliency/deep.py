@@ -9,7 +9,7 @@ from annotated_types import Interval
 
 from foveate.chunks.operator import operator
 from foveate.chunks.variables import Array
-from foveate.ops.saliency.light import unit_light
+from foveate.ops.filters.light import unit_light
 
 Patches = Annotated[int, Interval(ge=16, le=8192)]
 

@@ -70,7 +70,7 @@ def _in_kind(values: Array, low: float, scale: float) -> tuple[float, float]:
     return real(low), real(scale)  # type: ignore[return-value]
 
 
-@kernel()
+@kernel(inner=True)
 def _to_unit(values: Array, low: float, scale: float, unit: Array) -> None:
     # Apart from the sums, where regrouping could scale before it subtracts.
     for n in range(len(values)):

@@ -10,8 +10,8 @@ from annotated_types import Gt, Interval
 from foveate.chunks.jit import kernel
 from foveate.chunks.operator import operator
 from foveate.chunks.variables import Array, Variable, read_only
+from foveate.ops.filters.light import intensities
 from foveate.ops.filters.pyramid import gaussian_pyramid, halve, resize
-from foveate.ops.saliency.light import intensities
 
 _LEVELS = 9
 _CENTRES = (2, 3, 4)
@@ -139,7 +139,7 @@ def _across_scales(levels: Sequence[Array], border: float) -> Array:
     return total
 
 
-@kernel()
+@kernel(inner=True)
 def _fade(size: int, margin: float) -> Array:
     fade = np.empty(size, np.float32)
     for at in range(size):

@@ -12,9 +12,9 @@ from annotated_types import Interval
 from foveate.chunks.operator import operator
 from foveate.chunks.variables import Array, Shape
 from foveate.ops.filters.gaussian import blur
+from foveate.ops.filters.light import shrunk
 from foveate.ops.filters.pyramid import resize
 from foveate.ops.saliency.itti import faded
-from foveate.ops.saliency.light import shrunk
 
 # Linear RGB to the cones' L, M and S, each scaled so that white gives 1.
 _CONES = np.array([[17.88, 43.52, 4.119], [3.456, 27.16, 3.867], [0.02996, 0.1843, 1.467]])

@@ -82,7 +82,7 @@ def _tally_bytes(values: Array, weights: Array | None) -> Array:
     return tallies[0] + tallies[1] + tallies[2] + tallies[3]
 
 
-@kernel()
+@kernel(inner=True)
 def _cells(values: Array, low: float, scale: float, cells: Array) -> None:
     """A coarse, order-keeping rank of each value; 0 below `low`. The root spreads out skewed maps."""
     for n in range(len(values)):

@@ -8,8 +8,8 @@ import cv2
 from foveate.chunks.operator import operator
 from foveate.chunks.variables import Array, Shape
 from foveate.ops.filters.levels import as_rgb
+from foveate.ops.filters.light import unit_light
 from foveate.ops.filters.pyramid import resize
-from foveate.ops.saliency.light import unit_light
 
 # The sides of 256x192, in cells of 32 pixels.
 _CELLS, _MOST_CELLS = 48, 32

@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 from typing import Annotated
 
 import numpy as np
-from annotated_types import Ge
+from annotated_types import Ge, doc
 
 from foveate.chunks.operator import operator
 from foveate.chunks.variables import Array, Shape, Variable, read_only
@@ -16,6 +16,8 @@ from foveate.ops.filters.gaussian import Sigma
 from foveate.ops.gaze.density import blur_width, fixation_density
 from foveate.ops.saliency.distribution import EPSILON, Distribution
 from foveate.ops.saliency.ranks import Ranks
+
+LogDensity = Annotated[bool, doc("The saliency map holds natural logarithms of a density.")]
 
 AUC = Variable("auc", "score", "area under the ROC curve against all pixels; ties count half")
 AUC_JUDD = Variable("auc_judd", "score", "AUC with thresholds at fixated values, against unfixated pixels")
@@ -131,7 +133,7 @@ def saliency_scores(
     pixels_per_degree: float | None = None,
     *,
     sigma: Sigma | None = None,
-    log_density: bool = False,
+    log_density: LogDensity = False,
 ) -> dict[str, float]:
     """All eight saliency scores, by the MIT/Tuebingen protocol, in shared passes over the pixels.
 
@@ -140,8 +142,6 @@ def saliency_scores(
     sigma
         The blur, in pixels, that turns fixations into the density for cc, sim and kl. By default one degree,
         or else 24.
-    log_density
-        The map holds natural logarithms of a density.
     """
     if not len(x):
         return {score.name: np.nan for score in SUITE}
@@ -211,13 +211,8 @@ def sauc(saliency: Array, x: Array, y: Array, others: Array) -> float:
 
 
 @operator(output=NSS)
-def nss(saliency: Array, x: Array, y: Array, *, log_density: bool = False) -> float:
+def nss(saliency: Array, x: Array, y: Array, *, log_density: LogDensity = False) -> float:
     """Normalised scanpath saliency: the mean z-score of the map at the fixations.
-
-    Parameters
-    ----------
-    log_density
-        The map holds natural logarithms of a density.
 
     Examples
     --------
@@ -228,51 +223,28 @@ def nss(saliency: Array, x: Array, y: Array, *, log_density: bool = False) -> fl
 
 
 @operator(output=CC)
-def cc(saliency: Array, density: Array, *, log_density: bool = False) -> float:
-    """The Pearson correlation of the map with the fixation density.
-
-    Parameters
-    ----------
-    log_density
-        The saliency map holds natural logarithms of a density.
-    """
+def cc(saliency: Array, density: Array, *, log_density: LogDensity = False) -> float:
+    """The Pearson correlation of the map with the fixation density."""
     return _against_density("cc", saliency, density, log_density)
 
 
 @operator(output=SIM)
-def sim(saliency: Array, density: Array, *, log_density: bool = False) -> float:
-    """Similarity: the sum of the minima of the two maps, each scaled to sum to 1.
-
-    Parameters
-    ----------
-    log_density
-        The saliency map holds natural logarithms of a density.
-    """
+def sim(saliency: Array, density: Array, *, log_density: LogDensity = False) -> float:
+    """Similarity: the sum of the minima of the two maps, each scaled to sum to 1."""
     return _against_density("sim", saliency, density, log_density)
 
 
 @operator(output=KL)
-def kl(saliency: Array, density: Array, *, log_density: bool = False) -> float:
-    """The Kullback-Leibler divergence of the prediction from the fixation density, in nats.
-
-    Parameters
-    ----------
-    log_density
-        The saliency map holds natural logarithms of a density.
-    """
+def kl(saliency: Array, density: Array, *, log_density: LogDensity = False) -> float:
+    """The Kullback-Leibler divergence of the prediction from the fixation density, in nats."""
     return _against_density("kl", saliency, density, log_density)
 
 
 @operator(output=IG)
 def ig(
-    saliency: Array, x: Array, y: Array, baseline: Array | None = None, *, log_density: bool = False
+    saliency: Array, x: Array, y: Array, baseline: Array | None = None, *, log_density: LogDensity = False
 ) -> float:
     """Information gain: bits per fixation over a baseline map, or over the uniform density.
-
-    Parameters
-    ----------
-    log_density
-        The saliency map holds natural logarithms of a density.
 
     Examples
     --------

@@ -76,7 +76,7 @@ def _bootstrap(phi: Array, start: Array, first: int, count: int) -> Array:
     return found
 
 
-@kernel()
+@kernel(inner=True)
 def _climb(phi: Array, counts: Array, weights: Array, settled: float) -> Array:
     """Newton's method on mean(log f) - sum(w) over w >= 0, whose maximum has sum(w) = 1."""
     for _ in range(_MOST_NEWTON_STEPS):
@@ -90,7 +90,7 @@ def _climb(phi: Array, counts: Array, weights: Array, settled: float) -> Array:
     return weights
 
 
-@kernel(reorder=True)
+@kernel(reorder=True, inner=True)
 def _curvature(phi: Array, counts: Array, weights: Array) -> Array:
     """H, with each fixation taken `counts` times. Sums are float32 within a block and float64 across."""
     features, size = phi.shape
@@ -118,7 +118,7 @@ def _curvature(phi: Array, counts: Array, weights: Array) -> Array:
     return curvature
 
 
-@kernel()
+@kernel(inner=True)
 def _bounded_step(curvature: Array, slope: Array, lowest: Array) -> Array:
     """The d >= lowest that maximises slope . d - d . H d / 2, by an active set."""
     size = len(slope)
@@ -145,7 +145,7 @@ def _bounded_step(curvature: Array, slope: Array, lowest: Array) -> Array:
     return step
 
 
-@kernel()
+@kernel(inner=True)
 def _solve_free(curvature: Array, slope: Array, lowest: Array, free: Array, step: Array) -> None:
     """Solve H d = slope with the bound weights held at `lowest`, by Gauss and Jordan's elimination."""
     size = len(slope)

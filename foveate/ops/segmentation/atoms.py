@@ -55,7 +55,7 @@ def borders(labels: Array, count: int, strengths: Array) -> Borders:
     )
 
 
-@kernel(allocates=False)
+@kernel(allocates=False, inner=True)
 def _add_row(
     labels: Array, strengths: Array, y: int, heads: Array, links: Array, sums: Array, found: int
 ) -> int:

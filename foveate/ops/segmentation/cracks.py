@@ -1,17 +1,13 @@
 """Labels, boundary maps, and hierarchies: a level for the cracks right of and below each pixel."""
 
-from typing import Annotated
-
 import cv2
 import numpy as np
-from annotated_types import Interval
 
 from foveate.chunks.jit import kernel
 from foveate.chunks.operator import operator
+from foveate.chunks.parameters import Share
 from foveate.chunks.variables import Array
 from foveate.errors import FoveateError
-
-Share = Annotated[float, Interval(ge=0, le=1)]
 
 
 def whole_labels(labels: Array, name: str = "labels") -> Array:
@@ -88,7 +84,7 @@ def join(parents: Array, first: int, second: int) -> bool:
     return first != second
 
 
-@kernel(allocates=False)
+@kernel(allocates=False, inner=True)
 def number_sets(parents: Array) -> int:
     """Replace the parents by the sets' numbers, in the order of their first members. Returns their count."""
     count = 0

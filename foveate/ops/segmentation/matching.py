@@ -90,7 +90,7 @@ def _link(nodes: Array, points: Array, offsets: Array, gains: Array, graph: Grap
                 others[starts[node]], edge_gains[starts[node]] = other, gain
 
 
-@kernel()
+@kernel(inner=True)
 def _settle(root: int, graph: Graph, state: _State, heap: list[tuple[int, int]]) -> None:
     """Match an unmatched node along the cheapest path, which ends at a free node or by freeing one."""
     (starts, others, gains), (alive, mates, prices, distances, parents, reached) = graph, state

@@ -30,7 +30,7 @@ def trained_judge() -> Judge:
         return Judge(**file)
 
 
-@kernel(reorder=True, allocates=False)
+@kernel(reorder=True, allocates=False, inner=True)
 def describe(one: Array, other: Array, length: float, strength: float, features: Array) -> None:
     """From two regions' sums, and their border's.
 
@@ -49,7 +49,7 @@ def describe(one: Array, other: Array, length: float, strength: float, features:
     features[7], features[8], features[9] = features[0] * features[4], features[2] * features[4], f32(1)
 
 
-@kernel(reorder=True, allocates=False)
+@kernel(reorder=True, allocates=False, inner=True)
 def _odds(features: Array, judge: Judge) -> float:
     odds = f32(0)
     for unit in range(len(judge.bias)):

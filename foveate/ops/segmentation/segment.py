@@ -8,10 +8,11 @@ from annotated_types import Interval
 
 from foveate.chunks.jit import kernel
 from foveate.chunks.operator import operator
+from foveate.chunks.parameters import Share
 from foveate.chunks.variables import Array
 from foveate.ops.filters.levels import as_rgb, full_scale
 from foveate.ops.segmentation.atoms import Borders, absorb_small, borders, region_sums
-from foveate.ops.segmentation.cracks import Share, at_corners, renumbered
+from foveate.ops.segmentation.cracks import at_corners, renumbered
 from foveate.ops.segmentation.cues import TEXTURE_STEP, find_cues
 from foveate.ops.segmentation.merging import crack_levels, merge_all, merged_by, trained_judge
 from foveate.ops.segmentation.spectral import by_size

@@ -24,7 +24,7 @@ def _count_of_four(a: int, b: int, c: int, d: int) -> tuple[int, int, int]:
     return a | b | c | d, ((a | b) & (c | d)) | (a & b) | (c & d), a & b & c & d
 
 
-@kernel(allocates=False)
+@kernel(allocates=False, inner=True)
 def _peel(words: Array, row: int, second: bool, peeled: Array) -> bool:
     """One sub-iteration. The neighbours x1 to x8 run anticlockwise from the east."""
     above, level, below, out = words, words[row:], words[2 * row :], peeled[row + 1 :]

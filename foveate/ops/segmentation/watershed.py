@@ -62,7 +62,7 @@ def _steepest(heights: Array, diagonals: bool) -> Array:
     return ways
 
 
-@kernel()
+@kernel(inner=True)
 def _drain_plateaus(heights: Array, ways: Array, steps: Array, queue: Array) -> None:
     """Lead level pixels to an exit, breadth first. Those left level are minima."""
     count = 0

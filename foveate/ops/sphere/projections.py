@@ -5,15 +5,16 @@ from typing import Annotated, Any
 
 import cv2
 import numpy as np
-from annotated_types import Interval
+from annotated_types import Interval, doc
 
 from foveate.chunks.moving import Geometry
 from foveate.chunks.operator import operator
-from foveate.chunks.variables import Array, Shape, Variable
+from foveate.chunks.variables import Array, Points, Shape, Variable
 from foveate.ops.filters.sampling import (
     EDGE,
     SPHERE,
     Interpolation,
+    Sampling,
     chosen,
     oversampling,
     resampled,
@@ -34,7 +35,8 @@ from foveate.ops.sphere.layouts import Layout, cells, faces_of, layout_of, layou
 from foveate.ops.sphere.seams import Seams
 
 Side = Annotated[int, Interval(ge=1, le=32768)]
-Points = tuple[Array, Array]
+Pitch = Annotated[float, doc("Then up.")]
+Roll = Annotated[float, doc("Then clockwise.")]
 
 _PANORAMA = Variable("panorama", "image", "longitude across and latitude down", "input")
 _FACES = Variable("faces", "image", "the front, right, back, left, up and down", "input", faces=True)
@@ -99,9 +101,9 @@ def to_cubemap(
     *,
     size: Side = 512,
     yaw: float = 0,
-    pitch: float = 0,
-    roll: float = 0,
-    interpolation: Interpolation | None = None,
+    pitch: Pitch = 0,
+    roll: Roll = 0,
+    interpolation: Sampling = None,
     layout: Layout = "column",
 ) -> Array:
     """A panorama on a cube's six faces: front, right, back, left, up and down.
@@ -112,12 +114,6 @@ def to_cubemap(
         Of a face, in pixels.
     yaw
         Turn the cube right, in degrees.
-    pitch
-        Then up.
-    roll
-        Then clockwise.
-    interpolation
-        By default linear, or nearest for whole numbers of 32 bits or more.
     layout
         On NumPy arrays, column comes as (6, size, size, channel), and the others as one picture.
     """
@@ -157,9 +153,9 @@ def from_cubemap(
     *,
     height: Side = 1024,
     yaw: float = 0,
-    pitch: float = 0,
-    roll: float = 0,
-    interpolation: Interpolation | None = None,
+    pitch: Pitch = 0,
+    roll: Roll = 0,
+    interpolation: Sampling = None,
     layout: Layout | None = None,
 ) -> Array:
     """The panorama of a cube's faces. With the same angles it undoes to_cubemap.
@@ -170,12 +166,6 @@ def from_cubemap(
         Of the panorama, in pixels.
     yaw
         How far the cube was turned right, in degrees.
-    pitch
-        Then up.
-    roll
-        Then clockwise.
-    interpolation
-        See to_cubemap.
     layout
         By default that of the picture's proportions. A row needs one: row or c6x1.
     """
@@ -203,9 +193,9 @@ def rotate_panorama(
     panorama: Array,
     *,
     yaw: float = 0,
-    pitch: float = 0,
-    roll: float = 0,
-    interpolation: Interpolation | None = None,
+    pitch: Pitch = 0,
+    roll: Roll = 0,
+    interpolation: Sampling = None,
 ) -> Array:
     """The panorama from a camera that has turned. What lay in the new direction comes to the centre.
 
@@ -213,12 +203,6 @@ def rotate_panorama(
     ----------
     yaw
         Turn right, in degrees.
-    pitch
-        Then up.
-    roll
-        Then clockwise.
-    interpolation
-        See to_cubemap.
 
     Examples
     --------
@@ -255,12 +239,12 @@ def viewport(
     panorama: Array,
     *,
     yaw: float = 0,
-    pitch: float = 0,
-    roll: float = 0,
+    pitch: Pitch = 0,
+    roll: Roll = 0,
     fov: Annotated[float, Interval(ge=0.01, lt=180)] = 90,
     size: Side = 512,
     height: Side | None = None,
-    interpolation: Interpolation | None = None,
+    interpolation: Sampling = None,
 ) -> Array:
     """What a pinhole camera sees from the panorama's centre.
 
@@ -268,18 +252,12 @@ def viewport(
     ----------
     yaw
         Look right, in degrees.
-    pitch
-        Then up.
-    roll
-        Then turn clockwise.
     fov
         The angle from the left edge to the right one.
     size
         The width in pixels.
     height
         By default the width.
-    interpolation
-        See to_cubemap.
     """
     check_panorama(panorama.shape)
     how, reach = chosen(interpolation, panorama), np.tan(np.radians(fov / 2))

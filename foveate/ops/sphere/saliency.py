@@ -12,11 +12,11 @@ from annotated_types import Interval
 from pydantic import AfterValidator
 
 from foveate.chunks.operator import Operator, operator
+from foveate.chunks.parameters import Share
 from foveate.chunks.variables import KNOWN, Array
 from foveate.errors import FoveateError
 from foveate.ops.filters.gaussian import blur
 from foveate.ops.filters.sampling import sampleable
-from foveate.ops.segmentation.cracks import Share
 from foveate.ops.sphere.gaze import equator_bias, solid_angles
 from foveate.ops.sphere.geometry import check_panorama
 from foveate.ops.sphere.projections import from_cubemap, to_cubemap

@@ -94,7 +94,7 @@ def _fill(canvas: Canvas, rules: Rules, barred: Array, labels: Array, sources: A
             live += _renew(canvas, rules, y - reach, x - reach, y + reach, x + reach, heap, current)
 
 
-@kernel()
+@kernel(inner=True)
 def _renew(
     canvas: Canvas,
     rules: Rules,
@@ -124,7 +124,7 @@ def _renew(
     return grown + len(front)
 
 
-@kernel()
+@kernel(inner=True)
 def _paste(canvas: Canvas, rules: Rules, y: int, x: int, best: Array, places: Array) -> None:
     """Fill the patch's hole with the mean of its matches, weighted by exp(-d / (d1 + d2))."""
     count, radius, (_, _, width) = int((best < NOT_A_SOURCE / 2).sum()), rules.patch, canvas.planes.shape

@@ -156,7 +156,7 @@ def continued_background(nearness: Array) -> Array:
     return fill_depth(landed, (landed,), np.empty((0, 4, 4), np.float32), f32(0))
 
 
-@kernel()
+@kernel(inner=True)
 def _fill_empty_rows(filled: Array) -> None:
     for y in range(1, len(filled)):
         if np.isinf(filled[y, 0]):
@@ -166,7 +166,7 @@ def _fill_empty_rows(filled: Array) -> None:
             filled[y] = filled[y + 1]
 
 
-@kernel()
+@kernel(inner=True)
 def _structure(colours: Array, room: Array, y: Integer, x: Integer, tensor: Array) -> None:
     """The mean xx, xy and yy gradient products over the known 2x2 cells nearby, with a floor."""
     height, width = room.shape

@@ -3,7 +3,7 @@
 from typing import Annotated, Any, Literal, get_args
 
 import numpy as np
-from annotated_types import Ge, Interval
+from annotated_types import Ge, Interval, doc
 
 from foveate.chunks.jit import f32
 from foveate.chunks.operator import operator
@@ -17,7 +17,7 @@ from foveate.ops.synthesis.priority import Rules
 Method = Literal["smooth", "criminisi", "daribo", "jantet", "gautier"]
 Side = Literal["any", "left", "right", "background"]
 Patch = Annotated[int, Interval(ge=1, le=32)]
-Window = Annotated[int, Interval(ge=1, le=4096)]
+Window = Annotated[int, Interval(ge=1, le=4096), doc("How many pixels away patches are searched for.")]
 
 # Disparities this far apart are of two surfaces.
 TOLERANCE = 2.5
@@ -95,8 +95,6 @@ def inpaint(
         in.
     patch
         The patches' radius in pixels.
-    window
-        How many pixels away patches are searched for.
     side
         The side of a hole to start from. By default background for gautier, and any for the others.
     neighbours

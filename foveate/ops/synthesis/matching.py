@@ -11,7 +11,7 @@ RUN = 2 * LANES
 NOT_A_SOURCE = f32(1e30)
 
 
-@kernel()
+@kernel(inner=True)
 def terms_of(canvas: Canvas, rules: Rules, y: int, x: int, offsets: Array, values: Array) -> int:
     """List what a candidate is compared with: flat offsets from the patch's corner, and the values there.
 
@@ -51,7 +51,7 @@ def _add_distances(flat: Array, corner: int, offsets: Array, values: Array, dist
             distances[n] += (flat[a + n] - at_a) * (flat[a + n] - at_a)
 
 
-@kernel()
+@kernel(inner=True)
 def nearest_patches(
     planes: Array,
     barred: Array,

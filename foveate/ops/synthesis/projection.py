@@ -21,7 +21,7 @@ _HALF, _ONE = f32(0.5), f32(1)
 _MOST_MAGNIFIED = 16
 
 
-@kernel()
+@kernel(inner=True)
 def project_row(matrix: Array, y: int, nearness: Array, projected: Array) -> None:
     """Fill `projected` with a row's x, y and nearness in the other view, and how much larger it is there."""
     m, row = matrix, f32(y)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
-from annotated_types import Interval
+from annotated_types import Interval, doc
 
 from foveate.chunks.cameras import between, center, normalised
 from foveate.chunks.jit import f32
@@ -22,9 +22,16 @@ VIEW_DISPARITY = Variable(
 )
 VIEW_DEPTH = Variable("view_depth", "map", "the new view's depth, with its holes at the background's")
 
-Ghost = Annotated[int, Interval(ge=0, le=16)]
-Shift = Annotated[float, Interval(ge=-100, le=100)]
+Ghost = Annotated[
+    int, Interval(ge=0, le=16), doc("The width of the mixed pixels around an object that move with it.")
+]
+Shift = Annotated[
+    float, Interval(ge=-100, le=100), doc("How far the camera moves to the right, in baselines.")
+]
 Position = Annotated[float, Interval(ge=0, le=1)]
+Blend = Annotated[
+    bool, doc("Mix the two by distance. Otherwise the farther only fills the nearer one's holes.")
+]
 
 # Without blending, the farther camera counts only where the nearer one sees nothing.
 _LAST_RESORT = 1e-6
@@ -115,16 +122,10 @@ def extrapolate_view(
 
     Parameters
     ----------
-    shift
-        How far the camera moves to the right, in baselines.
     method
         How holes are filled; see inpaint. smooth comes nearest to the true view, and the others keep texture.
     patch
         The radius of the patches that the other methods copy.
-    window
-        How many pixels away they search.
-    ghost
-        The width of the mixed pixels around an object that move with it; 0 leaves them on the background.
     """
     return _finished([_rectified(image, disparity, shift)], ghost, method, patch, window)
 
@@ -137,7 +138,7 @@ def interpolate_view(
     right_disparity: Array,
     *,
     position: Position = 0.5,
-    blend: bool = True,
+    blend: Blend = True,
     method: Method = "smooth",
     ghost: Ghost = 2,
 ) -> Array:
@@ -147,12 +148,8 @@ def interpolate_view(
     ----------
     position
         From 0 at the left camera to 1 at the right one.
-    blend
-        Mix the two by their distances. Otherwise the farther one only fills the nearer one's holes.
     method
         How what neither sees is filled; see inpaint.
-    ghost
-        The width of the mixed pixels around an object that move with it.
     """
     sources = _rectified(left, left_disparity, position), _rectified(right, right_disparity, position - 1)
     return _finished(_weighted(*sources, position, blend), ghost, method, 2, 30)
@@ -160,15 +157,7 @@ def interpolate_view(
 
 @operator(output=(VIEW, HOLES, VIEW_DISPARITY))
 def warp_view(image: Array, disparity: Array, *, shift: Shift = 0.5, ghost: Ghost = 2) -> dict[str, Array]:
-    """A new rectified view with its holes left black, their mask, and its disparity: the inputs of inpaint.
-
-    Parameters
-    ----------
-    shift
-        How far the camera moves to the right, in baselines.
-    ghost
-        The width of the mixed pixels around an object that move with it.
-    """
+    """A new rectified view with black holes, their mask, and its disparity: the inputs of inpaint."""
     view, holes, nearness = _unfinished(_rectified(image, disparity, shift), ghost)
     return {"view": view, "holes": holes, "view_disparity": nearness}
 
@@ -193,10 +182,6 @@ def extrapolate_to_camera(
         How holes are filled; see inpaint.
     patch
         The radius of the patches that exemplar methods copy.
-    window
-        How many pixels away they search.
-    ghost
-        The width of the mixed pixels around an object that move with it.
     """
     return _finished([_alone(image, depth, camera, target)[0]], ghost, method, patch, window)
 
@@ -212,7 +197,7 @@ def interpolate_to_camera(
     target: Array | None = None,
     *,
     position: Position | None = None,
-    blend: bool = True,
+    blend: Blend = True,
     method: Method = "smooth",
     ghost: Ghost = 2,
 ) -> Array:
@@ -222,12 +207,8 @@ def interpolate_to_camera(
     ----------
     position
         Put the camera between the two, from 0 at the left to 1, in place of the target. Without either, 0.5.
-    blend
-        Mix the two by their distances. Otherwise the farther one only fills the nearer one's holes.
     method
         How what neither sees is filled; see inpaint.
-    ghost
-        The width of the mixed pixels around an object that move with it.
     """
     if target is None or position is not None:
         target = between(left_camera, right_camera, 0.5 if position is None else position)
@@ -246,13 +227,7 @@ def interpolate_to_camera(
 def warp_to_camera(
     image: Array, depth: Array, camera: Array, target: Array, *, ghost: Ghost = 2
 ) -> dict[str, Array]:
-    """The view of any pinhole camera with its holes left black, their mask, and its depth and disparity.
-
-    Parameters
-    ----------
-    ghost
-        The width of the mixed pixels around an object that move with it.
-    """
+    """The view of any pinhole camera with its holes left black, their mask, and its depth and disparity."""
     source, unit = _alone(image, depth, camera, target)
     view, holes, nearness = _unfinished(source, ghost)
     return {"view": view, "holes": holes, "view_depth": unit / nearness, "view_disparity": nearness}

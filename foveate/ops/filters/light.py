@@ -1,4 +1,4 @@
-"""What the saliency models assume of an image."""
+"""An image as light, for models of vision."""
 
 import cv2
 import numpy as np

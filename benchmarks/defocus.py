@@ -1,0 +1,81 @@
+"""The simulated lens against OpenCV, and depth from defocus on NYUv2."""
+
+import tomllib
+from collections.abc import Iterator
+from functools import cache, partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+import foveate
+from benchmarks.harness import ROOT, Figure, Workspace, speedup, timed
+from foveate import ops
+from foveate.ops.depth.lens import point_spread
+
+
+@cache
+def _nyu(data: Path, folder: Path) -> Path:
+    foveate.import_dataset(
+        data / "nyuv2", store := folder / "nyu.zarr", format="nyuv2", scale=10 / 255, offset=5 / 255
+    )
+    return store
+
+
+def _by_levels(image: np.ndarray, depth: np.ndarray) -> np.ndarray:
+    """Each depth is blurred with its own disc and laid over the farther ones.
+
+    The fourth channel is its cover.
+    """
+    whole, total = (
+        np.dstack([image, np.ones_like(depth)]).astype(np.float32),
+        np.zeros((*depth.shape, 4), np.float32),
+    )
+    for level in np.unique(depth)[::-1]:
+        own = cv2.copyTo(whole, (depth == level).view(np.uint8))
+        layer = cv2.filter2D(
+            own, -1, point_spread(float(ops.blur_diameter(level)), "disc"), borderType=cv2.BORDER_REFLECT
+        )
+        total = cv2.add(cv2.multiply(total, cv2.merge([1 - layer[..., 3]] * 4)), layer)
+    return np.rint(total[..., :3] / total[..., 3:]).astype(np.uint8)
+
+
+def lens(space: Workspace) -> Iterator[Figure]:
+    dataset = foveate.open(_nyu(space.data, space.folder), split="test").isel(item=slice(0, None, 8))
+    pairs = list(zip(dataset["image"].values, dataset["depth"].values, strict=True))
+    times = (
+        np.mean([timed(partial(render, *pair)) for pair in pairs]) for render in (_by_levels, ops.defocus)
+    )
+    yield speedup("defocus / cv2.filter2D for each depth", *times, 8)
+    agreement = [ops.psnr(_by_levels(*pair), ops.defocus(*pair)) for pair in pairs]
+    yield Figure(
+        "the same, least PSNR between them", min(agreement), "dB", f"mean {np.mean(agreement):.1f}", 40
+    )
+    steps = [
+        {"op": "defocus", "focus": 8},
+        {"op": ["zhuo_sim", "trouve"], "focus": 8},
+        {"op": "depth_scores", "protocol": "nyuv2"},
+    ]
+    found = foveate.sweep(
+        {"steps": steps, "split": "test"}, space.fresh(), store=_nyu(space.data, space.folder), progress=False
+    ).mean("item")
+    for name, paper in (("zhuo_sim", 0.273), ("trouve", 0.429)):
+        yield Figure(
+            f"{name} at a focus of 8 m, relative error",
+            float(found["rel"].sel(model=name)),
+            "",
+            f"Carvalho's: {paper}",
+        )
+
+
+def d3net(space: Workspace) -> Iterator[Figure]:
+    example = tomllib.loads((ROOT / "examples/defocus.toml").read_text())
+    found = foveate.sweep(example, space.fresh(), store=_nyu(space.data, space.folder), progress=False).mean(
+        "item"
+    )
+    for name, (_, own) in zip(("focused at 2 m", "sharp"), found.groupby("lens"), strict=True):
+        detail = ", ".join(f"{score} {own[score].item():.3f}" for score in ("rmse", "delta1", "spearman"))
+        yield Figure(f"D3-Net, {name}, relative error", own["rel"].item(), "", detail)
+    yield Figure(
+        "the same, lowered by defocus", 100 * (1 - float(found["rel"][1] / found["rel"][0])), "%", at_least=30
+    )

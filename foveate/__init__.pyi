@@ -1,0 +1,33 @@
+from . import ops as ops
+from .api import run as run
+from .api import score as score
+from .chunks.cameras import pinhole as pinhole
+from .chunks.lazy import apply as apply
+from .chunks.lazy import open as open
+from .chunks.operator import operator as operator
+from .chunks.variables import Variable as Variable
+from .cluster import connect as connect
+from .datasets.export import export as export
+from .datasets.gaze.adding import add_fixations as add_fixations
+from .datasets.importing import import_dataset as import_dataset
+from .datasets.maps import add_maps as add_maps
+from .datasets.splits import add_splits as add_splits
+from .errors import FoveateError as FoveateError
+from .ops.omni.cameras import SphereCamera as SphereCamera
+from .ops.saliency.mixture import Mixture as Mixture
+from .ops.saliency.weights import mixture_weights as mixture_weights
+from .report.notebook import view as view
+from .studies.bullet_time import video_bullet_time as video_bullet_time
+from .studies.clips import track as track
+from .studies.clips import video_overlay as video_overlay
+from .studies.depth import train_d3net as train_d3net
+from .studies.gaze import study_gaze as study_gaze
+from .studies.mixture import train_mixture as train_mixture
+from .studies.omni import calibrate as calibrate
+from .studies.omni import study_faces as study_faces
+from .studies.ratings import study_ratings as study_ratings
+from .studies.salbinet import train_salbinet as train_salbinet
+from .studies.saliency import train_saliency as train_saliency
+from .sweeping import sweep as sweep
+
+__version__: str

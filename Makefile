@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: setup demo test lint bench lock
+.PHONY: setup demo test lint bench manual lock
 
 setup: $(READY)
 
@@ -26,6 +26,9 @@ lint: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks $(ONLY)
+
+manual: $(READY)
+	$(BIN)/python -m tools.write_manual
 
 # Needs uv. The lock names versions only, so it works with any package index.
 lock:

@@ -1,9 +1,10 @@
 """Errors that a user can act on."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
 from importlib.util import find_spec
+from typing import Any
 
 _EXTRAS = {"codecs": ("av",), "nets": ("torch", "timm", "safetensors")}
 
@@ -22,6 +23,28 @@ def unknown(what: str, name: str, known: Iterable[str]) -> FoveateError:
     else:
         hint = "there are none"
     return FoveateError(f"unknown {what} {name!r}; {hint}")
+
+
+def spelt(what: str, name: str, known: Collection[str]) -> str:
+    """The known name that this is, in any letter case.
+
+    >>> spelt("score", "NSS", ["auc", "nss"])
+    'nss'
+    """
+    fits = [name] if name in known else [each for each in known if each.lower() == name.lower()]
+    if len(fits) != 1:
+        raise unknown(what, name, known)
+    return fits[0]
+
+
+def respelt(what: str, settings: Mapping[str, Any], known: Collection[str]) -> dict[str, Any]:
+    """The same for a mapping's keys."""
+    found: dict[str, Any] = {}
+    for key, value in settings.items():
+        if (name := spelt(what, key, known)) in found:
+            raise FoveateError(f"the {what} {name!r} is given twice")
+        found[name] = value
+    return found
 
 
 def some(names: Sequence[object], most: int = 3) -> str:

@@ -5,12 +5,14 @@ import runpy
 import shlex
 import shutil
 import tomllib
+from importlib.util import find_spec
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 import foveate
+from tools.write_manual import reference
 
 ROOT = Path(__file__).parents[1]
 
@@ -56,12 +58,15 @@ def test_the_readme_on_osie(real_data, tmp_path, command, monkeypatch):
     Path("path/to").mkdir(parents=True)
     Path("path/to/osie").symlink_to(real_data / "data/osie")
     Path("path/to/your-maps").symlink_to(real_data / "reference/saliency/maps")
-    for line in commands("README.md"):
+    for line in (line for line in commands("README.md") if line != ["demo"]):  # it has its own test
         status, _, messages = command(*line)
         assert status == 0, messages
     means = (
         pd.read_csv("osie-results/results.csv").groupby(["model", "blur_sigma"])["auc"].agg(["mean", "count"])
     )
+    if find_spec("timm"):
+        scored = command(*commands("docs/networks.md")[0])[1]
+        assert float(re.search(r"\nnss +(\S+)", scored)[1]) > 3
     Path("osie-results").rename("nightly")
     assert "7,000 reused" in command("schedule", "examples/nightly.toml", "--once")[1]
     assert means["count"].tolist() == [700] * 10
@@ -128,3 +133,23 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
+
+
+def test_the_reference_is_current():
+    assert (ROOT / "docs/reference.md").read_text() == reference(), "run `make manual`"
+
+
+def test_every_command_that_is_shown_has_its_options(command):
+    """This covers those that need a cluster or hours of training, too."""
+    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*.toml")]
+    lines = {
+        line
+        for page in pages
+        for line in re.findall(r"(?m)^(?:# +)?foveate ([a-z][^#\n]*)", page.read_text())
+    }
+    assert len(lines) > 50
+    for words in map(shlex.split, lines):
+        named = words[: 2 if words[0] in ("run", "score", "train", "study", "video") else 1]
+        status, text, _ = command(*named, "--help")
+        assert status == 0, words
+        assert [word for word in words if word.startswith("--") and word not in text] == []

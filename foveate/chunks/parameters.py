@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from functools import wraps
 from pathlib import Path
 from types import GenericAlias
-from typing import Annotated, Any, ParamSpec, TypeVar, get_args
+from typing import Annotated, Any, Literal, ParamSpec, TypeVar, get_args, get_origin
 
 import numpy as np
-from annotated_types import DocInfo, Ge, Gt, Interval, doc
+from annotated_types import Ge, Gt, Interval, doc
 from pydantic import BeforeValidator, ConfigDict, TypeAdapter, ValidationError
 
 from foveate.errors import FoveateError, unknown
@@ -37,8 +37,12 @@ def checker(name: str, kind: Any) -> Callable[[Any], Any]:
     wrapped: Any = GenericAlias(tuple, (kind,))
     adapter = TypeAdapter(wrapped, config=ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True))
 
+    words = {each.lower(): each for each in choices(kind) if isinstance(each, str)}
+
     def check(value: Any) -> Any:
         value = value.item() if isinstance(value, np.generic) else value
+        if isinstance(value, str) and value not in words.values():
+            value = words.get(value.lower(), value)
         try:
             return adapter.validate_python((value,))[0]
         except ValidationError as error:
@@ -47,28 +51,11 @@ def checker(name: str, kind: Any) -> Callable[[Any], Any]:
     return check
 
 
-def _docstring(function: Callable[..., Any]) -> Any:
-    import docstring_parser
-
-    return docstring_parser.parse(inspect.getdoc(function) or "")
-
-
-def description(function: Callable[..., Any]) -> str:
-    parsed = _docstring(function)
-    return "\n\n".join(filter(None, (parsed.short_description, parsed.long_description)))
-
-
-def parameter_help(function: Callable[..., Any], name: str) -> str:
-    """From the docstring, or else from a `doc` in the parameter's type, which functions can share."""
-    described = [entry.description or "" for entry in _docstring(function).params if entry.arg_name == name]
-    kind = inspect.signature(function).parameters[name].annotation
-    typed = [each.documentation for each in get_args(kind) if isinstance(each, DocInfo)]
-    return " ".join([*described, *typed, ""][0].split())
-
-
 def choices(kind: Any) -> tuple[Any, ...]:
-    """The values of a documented `Literal`."""
-    return get_args(get_args(kind)[0])
+    """The values of the `Literal`s in a type."""
+    if get_origin(kind) is Literal:
+        return get_args(kind)
+    return tuple(choice for part in get_args(kind) for choice in choices(part))
 
 
 def takes_path(kind: Any) -> bool:

@@ -187,6 +187,7 @@ KNOWN = {
         Variable("saliency", "map", "a model's prediction of where people look"),
         Variable("density", "map", "where people did look, as a probability per pixel"),
         Variable("baseline", "map", "the prediction that information gain is measured from"),
+        *(Variable(name, "map", "a further feature of a mixture") for name in ("second", "third")),
         Variable("others", "map", "the count of all other items' fixations at each pixel"),
         Variable("depth", "map", "distance in metres, NaN where unknown"),
         Variable("disparity", "map", "pixels of shift over the whole baseline, NaN where unknown"),

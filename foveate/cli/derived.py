@@ -18,11 +18,11 @@ def usage(
     """If the line names nothing, print the help with what it may name, and return the exit status."""
     if tokens and not tokens[0].startswith("-"):
         return None
-    out.print("\n\n".join(filter(None, (inspect.getdoc(command), summaries(choices())))))
+    out.print("\n\n".join(filter(None, (inspect.getdoc(command), _summaries(choices())))))
     return 0 if {"-h", "--help"} & set(tokens) else 1
 
 
-def summaries(functions: Mapping[str, Any]) -> str:
+def _summaries(functions: Mapping[str, Any]) -> str:
     width = max(map(len, functions), default=0)
     return "\n".join(
         f"{name:{width}}  {(inspect.getdoc(function) or '').splitlines()[0]}"
@@ -73,7 +73,8 @@ def options_of(
     function: Callable[..., Any], kinds: Mapping[str, Any], group: Group
 ) -> list[inspect.Parameter]:
     """An option for each of these parameters of the function. Their bounds are checked when it is called."""
-    from foveate.chunks.parameters import parameter_help, takes_path
+    from foveate.chunks.describing import parameter_help
+    from foveate.chunks.parameters import takes_path
 
     options = []
     for name, kind in kinds.items():

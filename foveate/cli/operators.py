@@ -36,7 +36,7 @@ def ops(name: str | None = None, /) -> None:
     name
         An operator to describe, FILE.py to list your own, or FILE.py:NAME.
     """
-    from foveate.chunks.parameters import description, parameter_help
+    from foveate.chunks.describing import description, facts
     from foveate.chunks.plugins import load_operators
     from foveate.ops import find, registry
 
@@ -46,15 +46,7 @@ def ops(name: str | None = None, /) -> None:
         return
     operator = find(name)
     out.print(f"{operator.name}, version {operator.version}\n\n{description(operator.function)}\n")
-    rows = [
-        ("reads", key, item.meaning + " (optional)" * (key in operator.optional))
-        for key, item in operator.inputs.items()
-    ]
-    rows += [("writes", item.name, item.meaning) for item in operator.outputs]
-    for key, parameter in operator.parameters.items():
-        shown = key if parameter.default is parameter.empty else f"{key}={parameter.default}"
-        rows.append(("takes", shown, parameter_help(operator.function, key)))
-    print_table(("", "name", "meaning"), rows)
+    print_table(("", "name", "meaning"), facts(operator))
 
 
 def run(*tokens: Token) -> int:
@@ -189,7 +181,7 @@ def _dispatch(
     """Parse the rest of the line against the action's options and the operator's own."""
     if (status := usage(command, tokens, choices)) is not None:
         return status
-    from foveate.chunks.parameters import description
+    from foveate.chunks.describing import description
     from foveate.ops import find
 
     action = partial(action, operator := find(tokens[0]))

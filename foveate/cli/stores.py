@@ -1,7 +1,7 @@
 """Commands that fill, describe and empty stores."""
 
 from collections import Counter, defaultdict
-from inspect import signature
+from inspect import getdoc, signature
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -9,7 +9,7 @@ from cyclopts import Group, Parameter
 
 import foveate
 from foveate.cli.common import ClusterOption, Items, Overwrite, Split, StoreArgument, Workers, print_table
-from foveate.cli.derived import Token, arguments_of, option, parse_and_call, plain_type, summaries
+from foveate.cli.derived import Token, arguments_of, option, parse_and_call, plain_type
 from foveate.console import out
 from foveate.errors import FoveateError, some
 
@@ -23,7 +23,8 @@ Column = Annotated[str | None, _TABLES]
 
 def import_(*tokens: Token) -> int:
     """Make a store from a folder of images, a video, or a known layout."""
-    from foveate.chunks.parameters import own_options, parameter_help
+    from foveate.chunks.describing import parameter_help
+    from foveate.chunks.parameters import own_options
     from foveate.datasets.importing import FORMATS
 
     group, options = Group("For some formats"), arguments_of(_import)
@@ -34,7 +35,8 @@ def import_(*tokens: Token) -> int:
             takers[parameter_help(FORMATS[format], name)].append(format)
         text = " ".join(f"{', '.join(formats)}: {meaning}" for meaning, formats in takers.items())
         options.append(option(name, plain_type(kind) | None, None, help=text, group=group))
-    text = f"{import_.__doc__} The formats:\n\n{summaries(FORMATS)}"
+    listed = (f"{name}: {(getdoc(lister) or '').splitlines()[0]}" for name, lister in FORMATS.items())
+    text = "\n\n".join([f"{import_.__doc__} The formats:", *listed])
     return parse_and_call(_import, options, "import", tokens, text)
 
 

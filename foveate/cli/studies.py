@@ -81,7 +81,8 @@ def _dispatch(command: Callable[..., int], what: str, tokens: Sequence[str]) -> 
     status = usage(command, tokens, lambda: {key: getattr(foveate, name) for key, name in known.items()})
     if status is not None:
         return status
-    from foveate.chunks.parameters import description, own_options
+    from foveate.chunks.describing import description
+    from foveate.chunks.parameters import own_options
 
     if (name := tokens[0].replace("-", "_")) not in known:
         raise unknown(what, name, known)

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from foveate.chunks.parameters import Several, invalid
-from foveate.errors import FoveateError, located, unknown
+from foveate.errors import FoveateError, located, respelt
 from foveate.text import read_text
 
 MAX_STEPS = 100
@@ -23,7 +23,7 @@ class Definition(BaseModel):
     store: Annotated[str, BeforeValidator(lambda path: str(path) if isinstance(path, PathLike) else path)] = (
         ""
     )
-    title: str = "Sweep"
+    title: str
     split: Several[str] = []
     items: Several[str] = []
     operators: Several[Path] = []
@@ -40,15 +40,13 @@ class Definition(BaseModel):
         path = Path(source)
         keys = read_toml(path)
         with located(path):
-            return cls.parse({"title": path.stem} | keys, path.parent)
+            return cls.parse(keys, path.parent, path.stem)
 
     @classmethod
-    def parse(cls, keys: Mapping[str, Any], folder: Path) -> "Definition":
+    def parse(cls, keys: Mapping[str, Any], folder: Path, title: str = "Sweep") -> "Definition":
         known = [name for name in cls.model_fields if name != "folder"]
-        for key in keys.keys() - known:
-            raise unknown("key", key, known)
         try:
-            return cls(**keys, folder=folder)
+            return cls.model_validate({"title": title, **respelt("key", keys, known), "folder": folder})
         except ValidationError as error:
             raise invalid(error) from None
 

@@ -18,7 +18,7 @@ from foveate.chunks.scoring import score_names
 from foveate.chunks.steps import Scope, Step, Value, bind, extended, lineage
 from foveate.chunks.variables import Array, Variable
 from foveate.cluster.definition import Definition
-from foveate.errors import FoveateError, located, unknown
+from foveate.errors import FoveateError, located, respelt, spelt, unknown
 
 MAX_CONFIGURATIONS = 100_000
 
@@ -178,15 +178,15 @@ class _Stage:
         number: int,
     ) -> None:
         self._definition = definition
-        self._settings = {key: _plain(value) for key, value in written.items() if key != "name"}
-        if "op" not in written:
-            raise FoveateError('needs an operator, such as op = "itti"')
-        choices = self._settings["op"] if isinstance(self._settings["op"], list) else [self._settings["op"]]
         self._registry = registry
+        named = [_plain(value) for key, value in written.items() if key.lower() == "op"]
+        if not named:
+            raise FoveateError('needs an operator, such as op = "itti"')
+        choices = named[0] if isinstance(named[0], list) else named[:1]
         self._operators = [found for choice in choices if (found := self._operator(choice))]
         accepted = {name for operator in self._operators for name in _accepted(operator)}
-        for key in self._settings.keys() - accepted - {"op", "output"}:
-            raise unknown("parameter", key, accepted)
+        written = respelt("parameter", written, accepted | {"op", "output", "name"})
+        self._settings = {key: _plain(value) for key, value in written.items() if key != "name"}
         if isinstance(self._settings.get("output"), list):
             raise FoveateError("output must be one name")
 
@@ -209,9 +209,7 @@ class _Stage:
             return choice
         if str(choice).startswith(_STORED):
             return None
-        if str(choice) not in self._registry:
-            raise unknown("operator", str(choice), self._registry)
-        return self._registry[choice]
+        return self._registry[spelt("operator", str(choice), self._registry)]
 
     def follow(self, before: Configuration, lesson: Callable[[Step], str] | None) -> Iterator[Configuration]:
         for point in product(*(range(len(axis.values)) for axis in self.axes)):

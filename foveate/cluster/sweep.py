@@ -27,7 +27,7 @@ from foveate.cluster.grid import Grid, expand
 from foveate.cluster.ledger import Ledger
 from foveate.cluster.lessons import lesson
 from foveate.cluster.monitor import Monitor
-from foveate.errors import FoveateError, located, unknown
+from foveate.errors import FoveateError, located, spelt
 
 MAX_VALUES = 500_000_000
 
@@ -59,9 +59,7 @@ class Sweep:
             # A clip's last frame has no next one, and the truth often covers only some frames. Neither is a
             # failure.
             positions = opened.having(positions, sources & {NEXT, "true_flow", "true_objects"})
-            rank_by = definition.rank_by or next(iter(grid.scores))
-            if rank_by not in grid.scores:
-                raise unknown("score to rank by", rank_by, grid.scores)
+            rank_by = spelt("score to rank by", definition.rank_by or next(iter(grid.scores)), grid.scores)
             values = len(grid.configurations) * len(grid.scores) + sum(map(count_width, grid.scorers))
             if (count := len(positions) * values) > MAX_VALUES:
                 raise FoveateError(f"{count:,} scores are past the limit of {MAX_VALUES:,}; divide the sweep")

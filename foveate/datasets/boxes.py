@@ -46,7 +46,9 @@ def _from_table(path: Path, items: ItemNames) -> Mapping[int, list[Array]]:
         numbers = table.numbers(list(_SIDES), None)
         for role, values in numbers.items():
             if (bad := ~np.isfinite(values) | ((values <= 0) & (role in ("width", "height")))).any():
-                raise table.error(role, int(bad.argmax()), "must be a number, and a side above 0")
+                raise table.error(
+                    role, int(bad.argmax()), "must be a number" + " above 0" * (role in ("width", "height"))
+                )
         if max(numbers["width"].max(), numbers["height"].max()) <= 1:
             raise FoveateError(f"{table.place}: its boxes must be in pixels, not in shares of the image")
         for item, box in zip(

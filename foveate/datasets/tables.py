@@ -4,7 +4,7 @@ import csv
 import io
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, product
 from pathlib import Path
@@ -78,7 +78,7 @@ class Table:
             place = f"{path}, sheet {sheet!r}" if sheet else str(path)
             try:
                 with located(place):
-                    separator, header_line, header = _find_header(text, wanted, needed)
+                    separator, header_line, header = _find_header(text, wanted, needed, chosen)
             except FoveateError as error:
                 refusals.append(error)  # other sheets may hold notes
                 continue
@@ -179,7 +179,7 @@ def _number(text: str, decimal: Decimal) -> float:
 
 
 def _find_header(
-    text: str, wanted: Mapping[str, Sequence[str]], needed: Sequence[str]
+    text: str, wanted: Mapping[str, Sequence[str]], needed: Sequence[str], nameable: Collection[str]
 ) -> tuple[str, int, list[str]]:
     """The first line that, under some separator, has a heading for each needed role."""
     usual = {role: set(map(plain, wanted[role])) for role in needed}
@@ -199,7 +199,8 @@ def _find_header(
     if len(wanted[role]) == 1:
         raise unknown("column", wanted[role][0], header)
     seen = f"among {some([repr(cell[:30]) for cell in header], 12)}" if header else "or any header"
-    raise FoveateError(f"found no column for {role} {seen}; name it with --{role}-column")
+    fix = f"name it with --{role}-column" if role in nameable else f"head it {wanted[role][0]!r}"
+    raise FoveateError(f"found no column for {role} {seen}; {fix}")
 
 
 def _places(

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from foveate.chunks.operator import AnyOperator, operators_in
 from foveate.chunks.plugins import load_operators
-from foveate.errors import FoveateError, unknown
+from foveate.errors import FoveateError, spelt
 from foveate.ops.codec.rates import bd_rate
 from foveate.ops.codec.stream import decode_depth, encode_depth
 from foveate.ops.codec.trials import code_camera_views, code_depth, code_views
@@ -82,6 +82,4 @@ def find(name: str | AnyOperator) -> AnyOperator:
     file, _, name = name.rpartition(":")
     found = load_operators(Path(file)) if file else registry()
     found = {operator.suite: operator for operator in found.values() if operator.suite} | found
-    if name not in found:
-        raise unknown("operator", name, found)
-    return found[name]
+    return found[spelt("operator", name, found)]

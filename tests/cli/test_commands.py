@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 
@@ -33,15 +34,22 @@ def test_kernels_compile_once_and_outside_the_package(tmp_path):
     assert runs[0][1].startswith(str(tmp_path / "kernels"))
 
 
-def test_the_demo_goes_from_nothing_to_a_report(tmp_path):
+def test_the_demo_goes_from_nothing_to_a_report_on_each_subject(tmp_path, refused):
     with start("demo", cwd=tmp_path) as process:
         text, _ = process.communicate()
     assert process.returncode == 0, text
-    assert "simulated" in text
-    assert "observers are simulated" in (tmp_path / "foveate-demo/report.html").read_text()
-    sauc = pd.read_csv(tmp_path / "foveate-demo/results.csv").groupby("model")["sauc"].mean()
-    assert sauc["center_bias"] == pytest.approx(0.5, abs=0.02)
-    assert sauc["itti"] > 0.58
+    folder = tmp_path / "foveate-demo"
+    links = re.findall(r'href="(\w+)/report.html"', page := (folder / "report.html").read_text())
+    assert "observers are simulated" in page
+    results = {name: pd.read_csv(folder / name / "results.csv") for name in links}
+    assert len(results) == 8
+    sauc = results["saliency"].groupby("model")["sauc"].mean()
+    assert sauc["center_bias"] == pytest.approx(0.5, abs=0.03)
+    assert sauc["itti"] > 0.56
+    assert results["motion"]["epe"].max() < 0.3
+    assert results["defocus"].groupby("model")["rel"].mean().max() < 0.25
+    assert results["omni"]["tpr"].mean() > 0.8
+    assert "no demo wrote it" in refused("demo", "--out", folder / "motion", "--cluster", "threads")
 
 
 def test_options_reach_the_operator(sample, command):

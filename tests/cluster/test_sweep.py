@@ -228,3 +228,15 @@ def test_a_bad_file_is_refused_before_any_work(sample, refused, text, cause):
     assert "bad.toml" in message
     assert cause in message
     assert not (sample.folder / "out").exists()
+
+
+def test_letter_case_is_free_in_a_sweep_file(sample, tmp_path):
+    clean = 'rank_by = "nss"\n[[steps]]\nop = "blur"\nsigma = [0, 2]\n[[steps]]\nop = "saliency_scores"'
+    found = []
+    for name, text in (("clean", clean), ("loud", clean.upper())):
+        (file := tmp_path / f"{name}.toml").write_text(text)
+        found.append(foveate.sweep(file, tmp_path / name, store=sample.store, cluster="threads"))
+    assert found[0].equals(found[1])
+    assert foveate.ops.inpaint.checked_parameters({"method": "Gautier"})["method"] == "gautier"
+    with pytest.raises(foveate.FoveateError, match="'sigma' is given twice"):
+        foveate.sweep({"steps": [{"op": "blur", "sigma": 1, "Sigma": 2}]}, tmp_path, store=sample.store)

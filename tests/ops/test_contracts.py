@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import foveate
 from foveate import FoveateError, ops
-from foveate.chunks.parameters import parameter_help
+from foveate.chunks.describing import parameter_help
 from foveate.chunks.runner import Runner
 from foveate.chunks.store import Store
 from foveate.chunks.writing import updating

@@ -2,12 +2,12 @@
 
 import struct
 import zlib
-from typing import Annotated, Literal, NamedTuple, get_args
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 from annotated_types import Gt, Interval, doc
 
-from foveate.chunks.parameters import checked
+from foveate.chunks.parameters import checked, choices
 from foveate.chunks.variables import Array
 from foveate.errors import FoveateError
 from foveate.ops.codec import anchors
@@ -23,7 +23,6 @@ FORMAT_VERSION = 1
 MAX_PIXELS = 2**27
 
 # A codec's number in the header is its place here.
-Name = Literal["contour", "edge", "platelet", "hevc", "h264", "jpeg2000", "jpegxl", "avif"]
 _CODECS = (
     CONTOUR,
     EDGE,
@@ -41,7 +40,10 @@ Rate = Annotated[
     Annotated[float, Gt(0)] | None,
     doc("In place of a quality: the most bits per pixel that a stream may take."),
 ]
-CodecName = Annotated[Name, doc("contour, edge and platelet are ours; the others are anchors.")]
+CodecName = Annotated[
+    Literal["contour", "edge", "platelet", "hevc", "h264", "jpeg2000", "jpegxl", "avif"],
+    doc("contour, edge and platelet are ours; the others are anchors."),
+]
 
 _MAGIC = b"FVD"
 _LAYOUT = struct.Struct("<3sBBBIIII")
@@ -94,7 +96,7 @@ def encode_depth(
         raise FoveateError(f"{depth.size:,} pixels are past the limit of {MAX_PIXELS:,} for a depth stream")
 
     def at(quality: float) -> bytes:
-        stream = _encoded(depth, get_args(Name).index(codec), Request(quality, seeds, reconstruction))
+        stream = _encoded(depth, choices(CodecName).index(codec), Request(quality, seeds, reconstruction))
         # Near the top, a clean map is smaller when it is exact.
         nearly = codec == "contour" and 92 <= quality < 100 and depth.dtype.kind == "u"
         return min(at(100), stream, key=len) if nearly else stream

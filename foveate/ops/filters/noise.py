@@ -11,7 +11,7 @@ from foveate.chunks.variables import Array, Variable
 from foveate.ops.filters.levels import full_scale, like
 
 
-@operator(output=Variable("picture", "image", dtype="input"))
+@operator(output=Variable("picture", "image", "the input, changed", dtype="input"))
 def add_noise(
     picture: Array, *, sigma: Annotated[float, Ge(0)] = 10.0, seed: Annotated[int, Ge(0)] = 0
 ) -> Array:

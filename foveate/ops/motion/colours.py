@@ -19,7 +19,7 @@ def usual_speed(flow: Array) -> float:
     return float(np.percentile(known, 99)) or 1 if len(known := speeds[np.isfinite(speeds)]) else 1
 
 
-@operator(output=Variable("flow_picture", "image", dtype="uint8"))
+@operator(output=Variable("flow_picture", "image", "hue is direction, and saturation speed", dtype="uint8"))
 def flow_picture(flow: Array, *, speed: Annotated[float, Gt(0)] | None = None) -> Array:
     """Draw direction as hue and speed as saturation.
 

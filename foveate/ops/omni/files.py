@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 from types import GenericAlias
 from typing import Annotated, Any
+from unicodedata import normalize
 
 import cv2
 import numpy as np
@@ -45,8 +46,10 @@ def load_camera(file: "Camera | str | PathLike[str]") -> Camera:
     path = Path(file, "camera.json") if Path(file).is_dir() else Path(file)
     if path.is_file() and path.stat().st_size > _MOST_BYTES:
         raise FoveateError(f"{path}: past the limit of {_MOST_BYTES:,} bytes for a camera")
-    text = "\n".join(read_text(path).strip().splitlines())
+    text = "\n".join(normalize("NFKC", read_text(path)).strip().expandtabs().splitlines())
     with located(path):
+        if not text:
+            raise FoveateError("is empty")
         read = (
             _own if '"foveate"' in text else _opencv if re.search(r"\bxi\b", text, re.IGNORECASE) else _ocam
         )
@@ -73,7 +76,7 @@ CameraOrFile = Annotated[Camera | Path, AfterValidator(load_camera)]
 def _own(text: str) -> tuple[type[Camera], dict[str, Any]]:
     try:
         fields = from_json(text)
-        if fields["format_version"] > FORMAT_VERSION:
+        if int(fields["format_version"]) > FORMAT_VERSION:
             raise FoveateError(f"format version {fields['format_version']} needs a newer Foveate")
         return _MODELS[fields["model"]], fields
     except FoveateError:
@@ -102,12 +105,15 @@ def _opencv(text: str) -> tuple[type[Camera], dict[str, Any]]:
             if name in keys
         }
         found = {role: _numbers(node) for role, node in nodes.items()}
-    except (cv2.error, SystemError):
-        raise FoveateError("not XML, YAML or JSON that OpenCV can read") from None
+    except (cv2.error, SystemError) as error:
+        cause = re.search(r"\((\d+)\): ([^']*)", str(error.__cause__ or error))
+        where = f"; near line {cause[1]}: {cause[2].strip()}" if cause else ""
+        raise FoveateError(f"not XML, YAML or JSON that OpenCV can read{where}") from None
     for role, count in (("matrix", 9), ("distortion", 4), ("xi", 1)):
         if len(found.get(role, ())) != count:
             raise FoveateError(
-                f"needs camera_matrix of 9 numbers, distortion_coefficients of 4 and xi; its {role} is amiss"
+                f"needs camera_matrix of 9 numbers, distortion_coefficients of 4 and xi; its {role} has "
+                f"{len(found.get(role, ()))}"
             )
     fx, skew, cx, _, fy, cy, *_ = found["matrix"]
     size = found.get("size") or found.get("width", []) + found.get("height", []) or None

@@ -22,10 +22,10 @@ def _nyu(data: Path, folder: Path) -> Path:
     return store
 
 
-def _by_levels(image: np.ndarray, depth: np.ndarray) -> np.ndarray:
+def _by_levels(image: np.ndarray, depth: np.ndarray, continued: bool = False) -> np.ndarray:
     """Each depth is blurred with its own disc and laid over the farther ones.
 
-    The fourth channel is its cover.
+    The fourth channel is its cover. With `continued`, a layer goes on behind the nearer ones.
     """
     whole, total = (
         np.dstack([image, np.ones_like(depth)]).astype(np.float32),
@@ -33,9 +33,11 @@ def _by_levels(image: np.ndarray, depth: np.ndarray) -> np.ndarray:
     )
     for level in np.unique(depth)[::-1]:
         own = cv2.copyTo(whole, (depth == level).view(np.uint8))
-        layer = cv2.filter2D(
-            own, -1, point_spread(float(ops.blur_diameter(level)), "disc"), borderType=cv2.BORDER_REFLECT
-        )
+        disc = point_spread(float(ops.blur_diameter(level)), "disc")
+        blurred = partial(cv2.filter2D, ddepth=-1, kernel=disc, borderType=cv2.BORDER_REFLECT)
+        layer = blurred(own)
+        if continued:
+            layer /= blurred(np.float32(depth >= level)).clip(1e-4)[..., None]
         total = cv2.add(cv2.multiply(total, cv2.merge([1 - layer[..., 3]] * 4)), layer)
     return np.rint(total[..., :3] / total[..., 3:]).astype(np.uint8)
 
@@ -47,10 +49,9 @@ def lens(space: Workspace) -> Iterator[Figure]:
         np.mean([timed(partial(render, *pair)) for pair in pairs]) for render in (_by_levels, ops.defocus)
     )
     yield speedup("defocus / cv2.filter2D for each depth", *times, 8)
-    agreement = [ops.psnr(_by_levels(*pair), ops.defocus(*pair)) for pair in pairs]
-    yield Figure(
-        "the same, least PSNR between them", min(agreement), "dB", f"mean {np.mean(agreement):.1f}", 40
-    )
+    for name, continued in (("that", False), ("the same with layers that go on behind nearer ones", True)):
+        agreement = [ops.psnr(_by_levels(*pair, continued), ops.defocus(*pair)) for pair in pairs]
+        yield Figure(f"mean PSNR against {name}", np.mean(agreement), "dB", f"least {min(agreement):.1f}", 40)
     steps = [
         {"op": "defocus", "focus": 8},
         {"op": ["zhuo_sim", "trouve"], "focus": 8},

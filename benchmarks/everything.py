@@ -95,7 +95,7 @@ def _settings(name: str, store: Path, height: int) -> tuple[Path, dict[str, Any]
 
 
 @foveate.operator(output="first_value")
-def _first_value(out: np.ndarray) -> float:
+def first_value(out: np.ndarray) -> float:
     return float(np.nan_to_num(out.flat[0]))
 
 
@@ -124,7 +124,7 @@ def _forms(
 
     def lazily() -> None:
         dataset = foveate.open(store, items=items)
-        settings_ = settings | {key: own.origin for key, own in made.items()}
+        settings_ = settings | {key: own.step.operator for key, own in made.items()}
         foveate.apply(dataset, operator, output="out", **settings_)[first].compute(scheduler="sync")
 
     def command() -> None:
@@ -138,7 +138,7 @@ def _forms(
 
     def sweep() -> None:
         steps = [*before, {"op": operator, "output": "out", **settings}]
-        steps += [] if scores else [{"op": _first_value, "input": first}]
+        steps += [] if scores else [{"op": first_value, "input": first}]
         shutil.rmtree(out / "sweep", ignore_errors=True)
         definition = {"steps": steps, "items": items}
         foveate.sweep(definition, out / "sweep", store=store, cluster="threads", workers=1, progress=False)
@@ -156,24 +156,16 @@ def operators(space: Workspace) -> Iterator[Figure]:
         for size, (height, count) in _SIZES.items():
             store, settings = _settings(name, stores[size], height)
             forms = _forms(operator, store, count, settings, out := space.fresh())
-            for warm_up in forms if size == "tiny" else forms[:1] if size == "usual" else ():
-                _time(warm_up)
-            times[size] = [1000 * _time(form) / count for form in forms]
+            for warm_up in forms if size == "tiny" else forms[:1]:
+                warm_up()
+            times[size] = [1000 * once(form) / count for form in forms]
             shutil.rmtree(out)
         listed = (f"{size} " + " / ".join(map(_milliseconds, own)) for size, own in times.items())
         yield Figure(name, times["usual"][0], "ms", "; ".join(listed))
 
 
-def _time(form: Callable[[], object]) -> float:
-    try:
-        return once(form)
-    except FoveateError as error:
-        print("REFUSED", form.__name__, error)
-        return np.nan
-
-
 def _milliseconds(value: float) -> str:
-    return "none" if np.isnan(value) else f"{value:.0f}" if value >= 10 else f"{value:.2g}"
+    return f"{value:.0f}" if value >= 10 else f"{value:.2g}"
 
 
 def _pixels(store: Path, variables: list[str] | None = None) -> float:

@@ -46,7 +46,7 @@ class Job:
         selected = positions = opened.select(split, items)
         with located(opened.location):
             scope = stored_scope(readable_variables(opened))
-            step, outputs = bind(operator, settings, scope | _models_named(operator, settings, scope))
+            step, outputs = bind(operator, _with_operators(operator, settings, scope), scope)
             positions = opened.having(positions, step.sources)
         if (operator.is_filter or outputs.keys() <= step.sources) and not settings.get("output"):
             outputs = {f"{name}_{operator.name}": value for name, value in outputs.items()}
@@ -111,15 +111,12 @@ class Job:
         )
 
 
-def _models_named(operator: AnyOperator, settings: Mapping[str, Any], scope: Scope) -> Scope:
-    """An input may name an operator, as in `baseline="center_bias"`, to be run on the way."""
-    registry = ops.registry()
-    named = {settings.get(name) for name in (*operator.inputs, "input")} & registry.keys() - scope.keys()
-    wanted = [*(name for choices in operator.either for name in choices), *operator.inputs]
-    made = {str(name): bind(registry[str(name)], {}, scope)[1] for name in named}
+def _with_operators(operator: AnyOperator, settings: Mapping[str, Any], scope: Scope) -> dict[str, Any]:
+    """An input may name an operator, as in `baseline="center_bias"`. A variable of that name comes first."""
+    unstored = {name: each for name, each in ops.registry().items() if name not in scope}
     return {
-        name: next((own[key] for key in wanted if key in own), next(iter(own.values())))
-        for name, own in made.items()
+        key: unstored.get(value, value) if key in (*operator.inputs, "input") else value
+        for key, value in settings.items()
     }
 
 

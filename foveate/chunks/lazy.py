@@ -90,8 +90,8 @@ def apply(dataset: xr.Dataset, operator: AnyOperator, /, **settings: Any) -> xr.
         From `foveate.open`, or any Dataset of dimensions `(item, y, x[, channel])` with any chunking. Where
         it has `height` and `width`, each item is cropped to them first.
     settings
-        The operator's parameters. `input=` or an input's own name picks another variable to read, and
-        `output=` renames the result.
+        The operator's parameters. `input=` or an input's own name picks another variable to read, or an
+        operator to run on the way, and `output=` renames the result.
     """
     if not isinstance(operator, Operator):
         raise FoveateError(f"{operator!r} is not an operator; decorate it with @foveate.operator")

@@ -15,7 +15,7 @@ from xxhash import xxh3_64_hexdigest
 
 from foveate.chunks.clips import NEXT
 from foveate.chunks.fixations import COLUMNS
-from foveate.chunks.operator import AnyOperator
+from foveate.chunks.operator import AnyOperator, Operator
 from foveate.chunks.regions import Region
 from foveate.chunks.source import Getter, Source
 from foveate.chunks.variables import FACTS, KNOWN, OF_A_VIEW, PICTURES, RESULTS, Shape, Variable
@@ -162,12 +162,18 @@ def bind(
     """Check everything that can be known before any work starts. Returns the step and its outputs by name.
 
     `settings` holds the parameters. There an input's name, or `input` for the first, gives the variable to
-    read in its place, and `output` renames the output. `none` leaves an optional input out.
+    read in its place, and `output` renames the output. `none` leaves an optional input out, and an
+    operator in a variable's place is run on the way.
     """
     settings = {
         name: value for name, value in settings.items() if value is not None or name in operator.parameters
     }
     with located(operator.name):
+        for name in (
+            name for name in (*operator.inputs, "input") if isinstance(settings.get(name), Operator)
+        ):
+            scope = scope | {settings[name].name: _made_for(operator, settings[name], scope)}
+            settings[name] = settings[name].name
         first = next(iter(operator.inputs))
         if (given := settings.pop("input", settings.pop(first, None))) is not None:
             settings[_input_for(operator, scope.get(str(given)))] = given
@@ -200,6 +206,13 @@ def bind(
             return step, {prefix + value.variable.name: value for value in step.outputs}
         default = names.get("picture", "picture") if operator.is_filter else operator.outputs[0].name
         return step, {str(renamed or default): step.outputs[0]}
+
+
+def _made_for(reader: AnyOperator, maker: AnyOperator, scope: Scope) -> Value:
+    """Of several outputs, the one that the reader has an input for."""
+    _, outputs = bind(maker, {}, scope)
+    wanted = [*(name for choices in reader.either for name in choices), *reader.inputs]
+    return next((outputs[name] for name in wanted if name in outputs), next(iter(outputs.values())))
 
 
 def _input_for(operator: AnyOperator, value: Value | None) -> str:

@@ -42,13 +42,14 @@ from foveate.ops.saliency.salbinet import salbinet
 from foveate.ops.saliency.scores import auc, auc_borji, auc_judd, cc, ig, kl, nss, saliency_scores, sauc, sim
 from foveate.ops.saliency.transport import emd
 from foveate.ops.segmentation.boundary_scores import boundary_scores
+from foveate.ops.segmentation.chunk_graph import chunk_graph
 from foveate.ops.segmentation.cracks import cut_hierarchy, label_boundaries
 from foveate.ops.segmentation.energy import orientation_energy
 from foveate.ops.segmentation.partition_scores import partition_scores
 from foveate.ops.segmentation.region_scores import region_scores
 from foveate.ops.segmentation.ridges import suppress_non_maxima
 from foveate.ops.segmentation.segment import contours, segment
-from foveate.ops.segmentation.watershed import chunk_graph, watershed
+from foveate.ops.segmentation.watershed import watershed
 from foveate.ops.segmentation.wncut import merge_atoms, normalized_cut, region_graph, wncut
 from foveate.ops.sphere.gaze import equator_bias, sphere_density, sphere_scores
 from foveate.ops.sphere.projections import from_cubemap, rotate_panorama, to_cubemap, viewport

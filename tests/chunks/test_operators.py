@@ -110,3 +110,12 @@ def test_parameters_may_be_arrays_and_dataclasses(sample):
             {"store": sample.store, "steps": [step]}, sample.folder / "out", cluster="threads"
         )
         assert found["total"].values.tolist() == [last + 3] * 7
+
+
+def test_an_input_may_be_an_operator(sample):
+    lazily = foveate.apply(foveate.open(sample.store), foveate.ops.nss, saliency=foveate.ops.itti)["nss"]
+    expected = [
+        foveate.ops.nss(foveate.ops.itti(image), *sample.points(name))
+        for name, image in sample.images.items()
+    ]
+    assert lazily.values.tolist() == expected

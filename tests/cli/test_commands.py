@@ -81,7 +81,7 @@ def test_csv_replaces_only_its_own_kind_of_table(sample, command, refused):
 
 def test_operators_are_listed_and_described(sample, command):
     assert set(ops.registry()) < {line.split()[0] for line in command("ops")[1].splitlines()}
-    assert "sigma=8.0" in command("ops", "blur")[1]
+    assert "sigma=8 " in command("ops", "blur")[1]
     (sample.folder / "mine.py").write_text(
         "import foveate\n@foveate.operator(output='n')\ndef n(x) -> float:\n '[b]Count'\n return len(x)"
     )

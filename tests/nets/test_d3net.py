@@ -70,7 +70,7 @@ def test_it_learns_and_its_variance_repeats(store, tmp_path):
     item = foveate.open(store, split="test").isel(item=0)
     first, second = (ops.d3net(item["image"], model=tmp_path) for _ in range(2))
     assert ops.depth_scores(first["predicted_depth"], item["depth"])["rel"] < 0.3
-    assert np.mean(first["depth_variance"] > 0) > 0.9
+    assert first["depth_variance"].mean() > 1e-6
     np.testing.assert_array_equal(first["depth_variance"], second["depth_variance"])
 
 

@@ -86,7 +86,7 @@ def views(sample):
         "depth": depths,
         "disparity": {name: 5 / depth for name, depth in depths.items()},
         "holes": holes,
-        "true_depth": {name: depth + 0.1 * holes[name] for name, depth in depths.items()},
+        "true_depth": {name: depth + np.float32(0.1) * holes[name] for name, depth in depths.items()},
         "labels": labels,
         "flow": {name: np.dstack([4.0 * own, -own]).astype(np.float32) for name, own in labels.items()},
         "boundary": {name: plane**4 for name, plane in sample.maps.items()},

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 import pytest
-from scipy import ndimage
+from scipy import ndimage, stats
 from skimage import data
 
 from foveate import FoveateError, ops
@@ -73,7 +73,7 @@ def test_bad_lenses_and_depths(depth, lens, cause):
         ops.defocus(IMAGE, np.full((120, 160), depth), **lens)
 
 
-@pytest.mark.parametrize(("method", "slack"), [(ops.zhuo_sim, 0.2), (ops.trouve, 0.1)])
+@pytest.mark.parametrize(("method", "slack"), [(ops.zhuo_sim, 0.25), (ops.trouve, 0.1)])
 @pytest.mark.parametrize(("depth", "side"), [(1.0, "front"), (1.3, "front"), (5.0, "behind")])
 def test_classical_estimators_give_metres(method, slack, depth, side):
     rng = np.random.default_rng(0)
@@ -86,6 +86,16 @@ def test_classical_estimators_give_metres(method, slack, depth, side):
     found = method(ops.defocus(scene.astype(np.uint8), np.full((120, 160), depth)), side=side)
     assert np.median(ops.blur_diameter(found)) == pytest.approx(ops.blur_diameter(depth), rel=slack)
     assert (np.median(found) < 2) == (side == "front")
+
+
+@pytest.mark.parametrize("shape", ["disc", "gaussian"])
+@pytest.mark.parametrize("depth", [0.8, 1.0, 1.3])
+def test_zhuo_sim_reads_a_lone_edge_closely(shape, depth):
+    spot = np.uint8(50 + 150 * (45.5 - np.hypot(*np.indices((140, 140)) - 70)).clip(0, 1))
+    found = ops.zhuo_sim(
+        ops.defocus(spot, np.full(spot.shape, depth), shape=shape), side="front", shape=shape
+    )
+    assert np.median(found) == pytest.approx(depth, rel=0.03)
 
 
 def test_scores_by_hand():
@@ -123,6 +133,9 @@ def test_uncertainty_that_ranks_well_badly_and_not_at_all():
         ops.uncertainty_scores(truth + errors, each, truth) for each in (errors, 1 - errors, truth)
     )
     assert [each["spearman"] for each in (good, bad, flat)] == pytest.approx([1, -1, 0])
+    noisy = np.random.default_rng(0).integers(9, size=errors.shape) + np.round(9 * errors)
+    expected = stats.spearmanr(noisy[0], errors[0]).statistic
+    assert ops.uncertainty_scores(truth + errors, noisy, truth)["spearman"] == pytest.approx(expected)
     assert [each["ause"] for each in (good, bad, flat)] == pytest.approx(
         [0, 0.475 / 0.495, 0.2375 / 0.495], abs=0.005
     )

@@ -1,11 +1,14 @@
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
+from skimage import data
 
 from foveate import ops
 from foveate.ops.filters.pyramid import halve
+from foveate.ops.filters.smoother import smoothed_within_edges
 from tests import references
 
 SIGMAS = st.sampled_from([0, 0.1, 0.4, 1, 2.3, 9, 60])
@@ -47,3 +50,11 @@ def test_halving_is_a_centred_binomial_filter(shape):
             range(0, side, 2), axis
         )
     np.testing.assert_allclose(halve(plane), expected, atol=1e-6)
+
+
+def test_the_smoother_agrees_with_opencvs():
+    guide = data.coffee()[100:190, 200:330]
+    plane = np.random.default_rng(0).random(guide.shape[:2], np.float32)
+    # Its passes go across first, and ours down.
+    expected = cv2.ximgproc.fastGlobalSmootherFilter(cv2.transpose(guide), cv2.transpose(plane), 500, 8).T
+    np.testing.assert_allclose(smoothed_within_edges([plane], guide, 500, 8)[0], expected, atol=1e-3)

@@ -74,9 +74,10 @@ def test_two_things_before_a_moving_camera():
     assert ops.object_scores(ops.moving_objects(first, second), true)["iou"] > 0.85
 
 
-def test_a_camera_that_turns_and_zooms_is_no_object():
+@pytest.mark.parametrize(("angle", "zoom"), [(1.5, 1.04), (0, 1.03), (-2, 1.07)])
+def test_a_camera_that_turns_and_zooms_is_no_object(angle, zoom):
     second = cv2.warpAffine(
-        SCENE, cv2.getRotationMatrix2D((150, 100), 1.5, 1.04), (320, 240), flags=cv2.INTER_CUBIC
+        SCENE, cv2.getRotationMatrix2D((150, 100), angle, zoom), (320, 240), flags=cv2.INTER_CUBIC
     )
     assert not ops.moving_objects(SCENE, second).any()
     assert not ops.segment_motion(SCENE, second).any()

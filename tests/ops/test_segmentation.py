@@ -10,6 +10,7 @@ from scipy import ndimage
 from skimage import data
 from skimage.measure import label
 from skimage.morphology import local_minima
+from skimage.segmentation import felzenszwalb
 
 import foveate
 from foveate import FoveateError, ops
@@ -143,3 +144,13 @@ def test_quality_on_bsds(real_data, tmp_path):
     assert regions["covering_ods"] > 0.62
     assert regions["pri_ods"] > 0.81
     assert foveate.score("boundaries", store, split="val", input="contours").attrs["ods"] > 0.75
+
+
+@pytest.mark.parametrize("shape", [(60, 80), (1, 40), (40, 1), (30, 2)])
+def test_the_chunk_graph_equals_scikit_images(shape):
+    grey = np.random.default_rng(0).random(shape, np.float32) / 4
+    expected = felzenszwalb(grey.astype(float), 20, sigma=0, min_size=1, channel_axis=None)
+    labels = ops.chunk_graph(grey)
+    assert (
+        1 < labels.max() + 1 == expected.max() + 1 == len(set(zip(labels.flat, expected.flat, strict=True)))
+    )

@@ -12,6 +12,7 @@ import numpy as np
 from foveate.chunks.jit import kernel, unsigned
 from foveate.chunks.variables import Array
 from foveate.ops.codec.chains import EAST, SOUTH
+from foveate.ops.filters.sets import join, number_sets
 
 # For a place on the 3x3 points of a cell, the weights of that cell's corners in quarters.
 _ALONG = np.array([[2, 0], [1, 1], [0, 2]])
@@ -54,31 +55,6 @@ def cut_mesh(cracks: Array, shift: int) -> Mesh:
 
 
 @kernel(inline=True)
-def _root(sets: Array, member: int) -> int:
-    while sets[unsigned(member)] != member:
-        member = sets[unsigned(member)]
-    return member
-
-
-@kernel(inline=True)
-def _join(sets: Array, a: int, b: int) -> None:
-    first, second = _root(sets, a), _root(sets, b)
-    least = min(first, second)
-    sets[unsigned(first)] = sets[unsigned(second)] = sets[unsigned(a)] = sets[unsigned(b)] = least
-
-
-@kernel(inline=True)
-def _number(sets: Array) -> int:
-    """Replace each member by its set's number, in the order of their first members. Returns how many."""
-    count = 0
-    for member in range(len(sets)):
-        is_first = sets[member] == member
-        sets[member] = count if is_first else sets[unsigned(sets[member])]
-        count += is_first
-    return count
-
-
-@kernel(inline=True)
 def _split_cell(
     cracks: Array, parts: Array, top: int, left: int, bottom: int, right: int, sets: Array
 ) -> int:
@@ -88,8 +64,8 @@ def _split_cell(
             at, cut = (y - top) * width + x - left, cracks[unsigned(y), unsigned(x)]
             sets[unsigned(at)] = sets[unsigned(at - 1)] if x > left and not cut & SOUTH else at
             if y > top and not cut & EAST and sets[unsigned(at)] != sets[unsigned(at - width)]:
-                _join(sets, at, at - width)
-    count = _number(sets[: (bottom - top) * width])
+                join(sets, at, at - width)
+    count = number_sets(sets[: (bottom - top) * width])
     for y in range(top, bottom):
         for x in range(left, right):
             parts[unsigned(y), unsigned(x)] = sets[unsigned((y - top) * width + x - left)]
@@ -159,11 +135,11 @@ def _level(cells: Array, links: Array) -> tuple[Array, Array, Array, Array, Arra
     nodes, parents = np.arange(4 * count, dtype=np.int32), np.arange(count, dtype=np.int32)
     for n in range(len(links)):
         a, b, below = links[n, 0], links[n, 1], links[n, 2]
-        _join(nodes, 4 * a + 1 + below, 4 * b)
-        _join(nodes, 4 * a + 3, 4 * b + 2 - below)
+        join(nodes, 4 * a + 1 + below, 4 * b)
+        join(nodes, 4 * a + 3, 4 * b + 2 - below)
         if cells[unsigned(b), 1 - below] & 1:
-            _join(parents, a, b)
-    node_count, parent_count = _number(nodes), _number(parents)
+            join(parents, a, b)
+    node_count, parent_count = number_sets(nodes), number_sets(parents)
     points, owners = np.empty((node_count, 2), np.int32), np.empty(node_count, np.int32)
     places, next_cells = np.empty(node_count, np.uint8), np.empty((parent_count, 2), np.int32)
     for piece in range(count):

@@ -14,6 +14,7 @@ from foveate.errors import FoveateError
 from foveate.ops.depth.lens import Blur, FNumber, FocalLength, Focus, Lens, PixelSize, point_spread
 from foveate.ops.filters.gaussian import blur
 from foveate.ops.filters.levels import as_bytes, full_scale, luma
+from foveate.ops.filters.smoother import smoothed_within_edges
 
 Side = Annotated[
     Literal["front", "behind"] | None,
@@ -42,11 +43,10 @@ class _Range:
 
 
 def _spread(image: Array, values: Array, weights: Array) -> Array:
-    """From sparse places to all, without crossing edges (Min et al. 2014)."""
+    """From sparse places to all, without crossing edges."""
     if not weights.any():
         raise FoveateError("the image has no edges or texture whose blur could be read")
-    smoother = cv2.ximgproc.createFastGlobalSmootherFilter(as_bytes(image), 2e4, 8)
-    sums, cover = (smoother.filter(each.astype(np.float32)) for each in (values * weights, weights))
+    sums, cover = smoothed_within_edges([values * weights, weights], as_bytes(image), 2e4, 8)
     faint = 1e-4 * weights.mean()
     return (sums + faint * np.average(values, weights=weights)) / (cover + faint)
 
@@ -96,22 +96,45 @@ def zhuo_sim(
     return depths.depth(_spread(image, diameters.clip(*depths.diameters), edges * slopes[1]))
 
 
+def _folded(patches: Array) -> list[Array]:
+    """Each patch's four parts that are even or odd down and across. A symmetric blur mixes none of them."""
+    parts, half = [patches], _PATCH // 2
+    for _ in range(2):
+        pairs = [(each[:, half:], each[:, half::-1]) for each in parts]
+        # The middle line is its own mirror image, and these weights keep the change orthonormal.
+        weights = np.where(np.arange(half + 1), 0.5**0.5, 0.5).astype(patches.dtype)[:, None]
+        parts = [
+            each.swapaxes(1, 2) for a, b in pairs for each in ((a + b) * weights, ((a - b) * weights)[:, 1:])
+        ]
+    return [each.reshape(len(patches), -1) for each in parts]
+
+
 @lru_cache(maxsize=2 * _CANDIDATES)
-def _patch_model(diameter: float, shape: Blur) -> tuple[Array, Array]:
-    """The axes and variances of a patch of a scene with Gaussian gradients under this blur, less its mean."""
+def _patch_model(diameter: float, shape: Blur) -> tuple[list[Array], Array]:
+    """The axes of each part and their variances, for a scene with Gaussian gradients under this blur."""
     from scipy.linalg import null_space
 
     waves = 4 * np.sin(np.pi * np.arange(128) / 128) ** 2
-    power = np.abs(np.fft.fft2(point_spread(diameter, shape), (128, 128))) ** 2 / (
-        waves + waves[:, None] + np.eye(128 * 128, 1).reshape(128, 128)
-    )
+    power = np.abs(np.fft.fft2(point_spread(diameter, shape), (128, 128))) ** 2
+    power /= waves + waves[:, None] + np.eye(128 * 128, 1).reshape(128, 128)
     y, x = np.divmod(np.arange(_PATCH**2), _PATCH)
-    covariance, level = (
-        np.fft.ifft2(power).real[y[:, None] - y, x[:, None] - x],
-        null_space(np.ones((1, _PATCH**2))),
-    )
-    variances, axes = np.linalg.eigh(level.T @ covariance @ level)
-    return (level @ axes).astype(np.float32), np.maximum(variances, 0)
+    covariance, axes, variances = np.fft.ifft2(power).real[y[:, None] - y, x[:, None] - x], [], []
+    for basis in _folded(np.eye(_PATCH**2).reshape(-1, _PATCH, _PATCH)):
+        level = null_space(basis.sum(axis=0)[None].round(9))  # the mean says nothing of blur
+        values, vectors = np.linalg.eigh(level.T @ (basis.T @ covariance @ basis) @ level)
+        axes.append((level @ vectors).astype(np.float32))
+        variances.append(np.maximum(values, 0))
+    return axes, np.concatenate(variances)
+
+
+def _costs(patches: Array, models: list[tuple[list[Array], Array]]) -> Array:
+    """`(model, patch)`. The scene's contrast is fitted in closed form, and the noise beside it by search."""
+    parts, costs = _folded(patches - patches.mean(axis=(1, 2), keepdims=True)), []
+    for axes, variances in models:
+        energies = np.square(np.hstack([part @ own for part, own in zip(parts, axes, strict=True)]))
+        totals = (variances[:, None] + _NOISE_RATIOS).astype(np.float32)
+        costs.append((np.log(energies @ (1 / totals) + 1e-9) + np.log(totals).mean(axis=0)).min(axis=1))
+    return np.array(costs)
 
 
 @operator(output="predicted_depth")
@@ -136,25 +159,16 @@ def trouve(
     windows = np.lib.stride_tricks.sliding_window_view(
         np.pad(grey, _PATCH // 2, "symmetric"), (_PATCH, _PATCH)
     )
-    patches = windows[::_STRIDE, ::_STRIDE].reshape(-1, _PATCH**2)
-    patches = patches - patches.mean(axis=1, keepdims=True)
-    candidates, costs = (
-        np.linspace(
-            depths.diameters[0], max(min(depths.diameters[1], _WIDEST), depths.diameters[0]), _CANDIDATES
-        ),
-        [],
-    )
-    for diameter in candidates.clip(max=4 * _WIDEST).tolist():
-        axes, variances = _patch_model(diameter, shape)
-        # The scene's contrast is fitted in closed form, and the noise beside it by search.
-        totals = variances[:, None] + _NOISE_RATIOS
-        costs.append(
-            (np.log(np.square(patches @ axes) @ (1 / totals) + 1e-9) + np.log(totals).mean(axis=0)).min(
-                axis=1
-            )
-        )
+    patches, (least, most) = windows[::_STRIDE, ::_STRIDE], depths.diameters
+    candidates = np.linspace(least, max(min(most, _WIDEST), least), _CANDIDATES)
+    models = [_patch_model(diameter, shape) for diameter in candidates.clip(max=4 * _WIDEST).tolist()]
+    # A few rows at a time stay in the cache.
+    bands = np.array_split(patches, max(1, min(len(patches), patches[..., 0, 0].size // 400)))
+    costs = np.hstack([_costs(band.reshape(-1, _PATCH, _PATCH), models) for band in bands])
     values, weights = np.zeros((2, *grey.shape))
     grid = values[::_STRIDE, ::_STRIDE].shape
     values[::_STRIDE, ::_STRIDE] = candidates[np.argmin(costs, axis=0)].reshape(grid)
-    weights[::_STRIDE, ::_STRIDE] = (np.ptp(costs, axis=0) * (patches.std(axis=1) > 1)).reshape(grid)
+    weights[::_STRIDE, ::_STRIDE] = np.ptp(costs, axis=0).reshape(grid) * np.vstack(
+        [band.std(axis=(2, 3)) > 1 for band in bands]
+    )
     return depths.depth(_spread(image, values, weights))

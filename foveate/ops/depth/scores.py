@@ -155,19 +155,17 @@ def uncertainty_scores(
     protocol
         See depth_scores.
     """
-    from scipy.stats import spearmanr
-
     valid, found, true = _scored(depth, truth, protocol)
     if not len(true):
         return {"spearman": np.nan, "ause": np.nan, COUNTS: np.zeros((len(_REMOVED), 3))}
     errors, variances = np.abs(found - true), depth_variance[valid]
-    kept, curves = np.ceil((1 - _REMOVED) * len(errors)).astype(int), []
-    for ranks in (variances, errors):
-        _, groups, sizes = np.unique(ranks, return_inverse=True, return_counts=True)
-        # Pixels that tie go in equal shares.
-        curves.append(
-            np.interp(kept, np.r_[0, sizes.cumsum()], np.r_[0, np.bincount(groups, errors).cumsum()]) / kept
-        )
-    spearman = spearmanr(variances, errors).statistic if np.ptp(variances) and np.ptp(errors) else 0.0
+    kept, curves, ranks = np.ceil((1 - _REMOVED) * len(errors)).astype(int), [], []
+    for values in (variances, errors):
+        _, groups, sizes = np.unique(values, return_inverse=True, return_counts=True)
+        # Pixels that tie go in equal shares, and get their mean rank.
+        ends, sums = np.r_[0, sizes.cumsum()], np.r_[0, np.bincount(groups, errors).cumsum()]
+        curves.append(np.interp(kept, ends, sums) / kept)
+        ranks.append((ends[1:] - sizes / 2)[groups])
+    spearman = np.corrcoef(*ranks)[0, 1] if np.ptp(variances) and np.ptp(errors) else 0.0
     ause = np.mean(curves[0] - curves[1]) / (errors.mean() or 1)
     return {"spearman": spearman, "ause": ause, COUNTS: np.column_stack([*curves, np.ones(len(kept))])}

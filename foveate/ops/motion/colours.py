@@ -37,6 +37,8 @@ def flow_picture(flow: Array, *, speed: Annotated[float, Gt(0)] | None = None) -
     """
     u, v = np.moveaxis(flow.astype(np.float32), 2, 0)
     turn = np.arctan2(v, u) % (2 * np.pi) * (54 / (2 * np.pi))
-    hues = np.dstack([np.interp(turn, _PLACES, channel) for channel in _HUES.T])
-    strength = np.minimum(np.hypot(u, v) / (speed or usual_speed(flow)), 1)[..., None]
-    return np.rint(255 * np.nan_to_num(1 - strength * (1 - hues)))
+    strength = 255 * np.minimum(np.hypot(u, v) / np.float32(speed or usual_speed(flow)), 1)
+    picture = np.empty((*turn.shape, 3), np.uint8)
+    for channel, hues in enumerate(_HUES.T):
+        picture[..., channel] = np.rint(np.fmax(255 - strength * np.interp(turn, _PLACES, 1 - hues), 0))
+    return picture

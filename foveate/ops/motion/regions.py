@@ -11,6 +11,8 @@ from foveate.ops.motion.flow import optical_flow
 from foveate.ops.segmentation.segment import AtomGraph, atom_graph, enlarged, working_size
 
 _GRID, _LEAST_SAMPLES = 48, 16
+# Errors of flow grow with its speed, so this share of the camera's is nothing's own motion.
+_SLACK = 0.06
 
 
 class MovingAtoms(NamedTuple):
@@ -84,9 +86,10 @@ def moving_atoms(frame: Array, next_frame: Array, flow: Array | None) -> MovingA
     small = cv2.resize(flow.astype(np.float32), size, interpolation=cv2.INTER_NEAREST_EXACT)
     small *= np.divide(size, frame.shape[1::-1])
     camera = camera_flow(small)
-    # What leaves the frame has no match, so it takes the motion of the nearest that stays.
+    # What leaves the frame has no match, and spoils the flow beside it. Both take the nearest sound motion.
     places = np.dstack(np.meshgrid(*(np.arange(side, dtype=np.float32) for side in size)))
-    staying = (places + camera).clip(0, np.subtract(size, 1)) - camera
+    margin = np.minimum(2 * np.abs(camera), np.float32(0.05 * min(size)))
+    staying = (places + camera).clip(margin, np.subtract(size, 1) - margin) - camera
     own = cv2.remap(
         small - camera,
         staying.astype(np.float32),
@@ -94,6 +97,8 @@ def moving_atoms(frame: Array, next_frame: Array, flow: Array | None) -> MovingA
         cv2.INTER_NEAREST,
         borderMode=cv2.BORDER_REPLICATE,
     )
+    speeds, panning = (cv2.magnitude(*cv2.split(each.astype(np.float32))) for each in (own, camera))
+    own *= np.maximum(1 - _SLACK * panning / (speeds + 1e-9), 0)[..., None]
     # Atoms also end where the motion jumps, though nothing is to be seen there.
     jumps = cv2.morphologyEx(cv2.GaussianBlur(own, (0, 0), 1), cv2.MORPH_GRADIENT, np.ones((3, 3)))
     ridges = np.maximum(np.log1p(4 * np.hypot(jumps[..., 0], jumps[..., 1])) - 0.5, 0)

@@ -157,16 +157,20 @@ class SphereCamera(Camera):
 
     def unproject(self, pixels: Any) -> Array:
         x, y = np.moveaxis(np.asarray(pixels, float) - self.center, -1, 0)
-        aim = target = (x - self.skew * y / self.focal[1]) / self.focal[0] + 1j * y / self.focal[1]
-        plain = np.r_[1, 1, 0, 0, 0, self.values[5:]]
+        target = np.ravel((x - self.skew * y / self.focal[1]) / self.focal[0] + 1j * y / self.focal[1])
+        plain, found = np.r_[1, 1, 0, 0, 0, self.values[5:]], np.full((len(target), 3), np.nan)
         # The radial part is inverted by its table, and what that leaves over is small.
+        left, aim, before = np.arange(len(target)), target, np.inf
         for _ in range(50):
             rays = rays_at(np.interp(np.abs(aim), *self._profile[::-1]), np.angle(aim))
-            miss = target - sphere_pixels(rays, plain) @ [1, 1j]
-            if not (np.abs(miss) > 1e-9).any():
+            miss = target[left] - sphere_pixels(rays, plain).view(complex)[:, 0]
+            size = np.abs(miss)
+            found[left[size < 1e-6]] = rays[size < 1e-6]
+            # A pixel that no ray reaches comes no nearer.
+            if not (going := (size > 1e-9) & (size < 0.99 * before)).any():
                 break
-            aim = aim + miss
-        return np.where((np.abs(miss) < 1e-6)[..., None], rays, np.nan)
+            left, aim, before = left[going], (aim + miss)[going], size[going]
+        return found.reshape(*np.shape(x), 3)
 
 
 @dataclass(frozen=True, kw_only=True)

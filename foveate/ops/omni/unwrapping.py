@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import fields
 from functools import lru_cache
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from annotated_types import Interval, doc
@@ -137,6 +137,15 @@ def _poster(
     return _remembered(Strip(camera, "perspective", shape[1], shape[0], azimuth, angle, fov))
 
 
+class _Window(NamedTuple):
+    poster: Strip
+    left: int
+    top: int
+
+    def __call__(self, x: Array, y: Array) -> Points:
+        return self.poster.from_image(x + self.left, y + self.top)
+
+
 @operator(
     output=Variable("image", "image", "the camera's simulated view", "input"),
     geometry=Geometry(
@@ -167,4 +176,14 @@ def wrap(
     """
     assert isinstance(camera, Camera)
     poster = _poster(image.shape[:2], camera=camera, azimuth=azimuth, fov=fov, angle=angle)
-    return _remapped(image, poster.from_image, camera.shape, interpolation)
+    # Most of the view is black, so only the window around the photograph is worked out.
+    places = np.array(
+        poster.to_image(*np.meshgrid(*(np.linspace(0, side, 129) for side in poster.shape[::-1])))
+    )
+    ends = np.nan_to_num(places.min(axis=(1, 2)) - 4), np.nan_to_num(places.max(axis=(1, 2)) + 5, nan=np.inf)
+    (left, top), (right, bottom) = np.clip(ends, 0, camera.shape[::-1]).astype(int).tolist()
+    view = np.zeros((*camera.shape, *image.shape[2:]), image.dtype)
+    if left < right and top < bottom:
+        shape = bottom - top, right - left
+        view[top:bottom, left:right] = _remapped(image, _Window(poster, left, top), shape, interpolation)
+    return view

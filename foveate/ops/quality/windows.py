@@ -8,7 +8,7 @@ from foveate.chunks.variables import Array
 # With d = b - a, the rows of moments are the windows' means of a, d, a a, a d and d d. Where the images are
 # alike d is small, so that float32 loses nothing. `a` has `middle` taken off for the same reason.
 MOMENTS = 5
-_RUN = 64
+_RUN, _MOST_UNROLLED = 64, 11
 
 
 def gaussian_window(size: int, sigma: float, dtype: type) -> Array:
@@ -57,15 +57,27 @@ def window_moments(
     for k in range(size):
         turned[(top + k) % size] = taps[k]
     for moment in range(MOMENTS):
-        start = unsigned(moment) * width
+        start, line = unsigned(moment) * width, moments[moment]
+        if size > _MOST_UNROLLED:
+            column[:], line[:] = 0, 0
+            for k in range(size):
+                _add_scaled(column, turned[k], ring[k, moment])
+            for k in range(size):
+                _add_scaled(line, taps[k], column[k * channels :])
+            continue
         for x in range(width):
             total = ring.dtype.type(0)
             for k in range(len(taps)):
                 total += turned[k] * flat[unsigned(k * row_length) + start + x]
             column[x] = total
-        line = moments[moment]
         for x in range(unsigned(len(line))):
             total = ring.dtype.type(0)
             for k in range(len(taps)):
                 total += taps[k] * column[x + unsigned(k * channels)]
             line[x] = total
+
+
+@kernel(inline=True)
+def _add_scaled(sums: Array, weight: float, values: Array) -> None:
+    for x in range(len(sums)):
+        sums[x] += weight * values[x]

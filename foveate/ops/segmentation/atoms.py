@@ -6,7 +6,7 @@ import numpy as np
 
 from foveate.chunks.jit import kernel, signed
 from foveate.chunks.variables import Array
-from foveate.ops.segmentation.cracks import join, number_sets
+from foveate.ops.filters.sets import join, number_sets
 
 
 class Borders(NamedTuple):

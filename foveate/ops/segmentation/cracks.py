@@ -8,6 +8,7 @@ from foveate.chunks.operator import operator
 from foveate.chunks.parameters import Share
 from foveate.chunks.variables import Array
 from foveate.errors import FoveateError
+from foveate.ops.filters.sets import join, number_sets
 
 
 def whole_labels(labels: Array, name: str = "labels") -> Array:
@@ -66,34 +67,6 @@ def label_boundaries(labels: Array) -> Array:
     array([[0., 1., 0.]], dtype=float32)
     """
     return at_corners(cracks_of(whole_labels(labels)))
-
-
-@kernel(inline=True)
-def find_root(parents: Array, node: int) -> int:
-    while parents[node] != node:
-        parents[node] = parents[parents[node]]
-        node = parents[node]
-    return node
-
-
-@kernel(inline=True)
-def join(parents: Array, first: int, second: int) -> bool:
-    """The lower number becomes the root. Returns whether they were apart."""
-    first, second = find_root(parents, first), find_root(parents, second)
-    parents[max(first, second)] = min(first, second)
-    return first != second
-
-
-@kernel(allocates=False, inner=True)
-def number_sets(parents: Array) -> int:
-    """Replace the parents by the sets' numbers, in the order of their first members. Returns their count."""
-    count = 0
-    for node in range(len(parents)):
-        if parents[node] == node:
-            parents[node], count = count, count + 1
-        else:
-            parents[node] = parents[parents[node]]
-    return count
 
 
 @kernel()

@@ -12,8 +12,9 @@ from foveate.chunks.jit import kernel
 from foveate.chunks.operator import operator
 from foveate.chunks.pooling import COUNTS, Pooled, Pooling
 from foveate.chunks.variables import Array, Variable
+from foveate.ops.filters.sets import join, number_sets
 from foveate.ops.segmentation.boundary_scores import Thresholds, even_thresholds, padded_rows, shared_rows
-from foveate.ops.segmentation.cracks import components, join, number_sets, renumbered, unit_map
+from foveate.ops.segmentation.cracks import components, renumbered, unit_map
 from foveate.ops.segmentation.overlaps import Overlaps
 
 SCORES = (

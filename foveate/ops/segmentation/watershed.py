@@ -1,14 +1,13 @@
-"""Over-segmentations: the rainfalling watershed, and the chunk graph."""
+"""The rainfalling watershed."""
 
 from typing import Annotated
 
 import numpy as np
-from annotated_types import Ge, Gt
+from annotated_types import Ge
 
 from foveate.chunks.jit import f32, kernel, unsigned
 from foveate.chunks.operator import operator
 from foveate.chunks.variables import Array
-from foveate.ops.filters.levels import full_scale, luma
 
 Flooding = Annotated[float, Ge(0)]
 
@@ -108,20 +107,3 @@ def _basins(padded: Array, directions: Array, neighbours: int) -> Array:
             for passed in range(length):
                 labels[unsigned(queue[passed])] = label
     return out
-
-
-@operator(output="labels")
-def chunk_graph(picture: Array, *, coarseness: Annotated[float, Gt(0)] = 20.0) -> Array:
-    """Join neighbours in order of likeness, while they differ by less than the grey within them varies.
-
-    This is Felzenszwalb and Huttenlocher's method, which Monteiro calls the chunk graph.
-
-    Parameters
-    ----------
-    coarseness
-        A region of n pixels tolerates this much more over n, where white is 255.
-    """
-    from skimage.segmentation import felzenszwalb
-
-    grey = luma(picture).astype(np.float64) / full_scale(picture)
-    return felzenszwalb(grey, coarseness, sigma=0, min_size=1, channel_axis=None)

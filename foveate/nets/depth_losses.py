@@ -1,9 +1,7 @@
-"""The losses that Carvalho et al.
+"""The losses that Carvalho et al. (2018) compare.
 
-(2018) compare. Each gives a value for each sample, from its known pixels alone.
-
-They take the logarithms of the predicted depth and variance, the true depth, where that is known, and the
-image.
+Each gives a value for each sample, from its known pixels alone. They take the logarithms of the predicted
+depth and variance, the true depth, where that is known, and the image.
 """
 
 from collections.abc import Callable

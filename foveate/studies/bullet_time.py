@@ -29,7 +29,7 @@ def video_bullet_time(
     left: str | None = None,
     right: str | None = None,
     frames: Annotated[int, Interval(ge=2, le=10_000)] = 60,
-    rate: Annotated[float, Interval(ge=1, le=240)] = 30.0,
+    fps: Annotated[float, Interval(ge=1, le=240)] = 30.0,
     split: Names = None,
     items: Names = None,
     overwrite: bool = False,
@@ -49,7 +49,7 @@ def video_bullet_time(
         The view to turn at.
     frames
         For the whole round.
-    rate
+    fps
         Frames a second.
     """
     check_video_file(file := Location.of(out), overwrite)
@@ -75,7 +75,7 @@ def video_bullet_time(
                 yield from map(done.__getitem__, tasks)
 
         with located(f"item {job.names[0]}"):
-            write_video(file, rendered(), rate)
+            write_video(file, rendered(), fps)
     return frames
 
 

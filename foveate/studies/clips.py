@@ -107,7 +107,7 @@ def video_overlay(
     *,
     input: str | None = None,
     speed: Annotated[float, Gt(0)] | None = None,
-    rate: Annotated[float, Interval(ge=0.1, le=240)] = 24.0,
+    fps: Annotated[float, Interval(ge=0.1, le=240)] = 24.0,
     split: Names = None,
     items: Names = None,
     overwrite: bool = False,
@@ -121,7 +121,7 @@ def video_overlay(
         The stored variable to draw. By default the first there is of tracks, objects, labels and flow.
     speed
         The flow, in pixels a frame, at which colours are full. By default it is taken from ten frames.
-    rate
+    fps
         Frames a second.
     """
     opened, file = Store.open(store), Location.of(out)
@@ -159,5 +159,5 @@ def video_overlay(
                 )
                 advance(1)
 
-    write_video(file, pictures(), rate)
+    write_video(file, pictures(), fps)
     return len(frames)

@@ -44,9 +44,9 @@ def test_it_agrees_with_plain_layers_from_far_to_near():
 @pytest.mark.parametrize("shape", ["disc", "gaussian"])
 def test_a_uniform_image_stays_so_and_the_plane_in_focus_sharp(shape):
     depth = np.random.default_rng(0).choice([0.5, 1, 2, 9, np.nan], (120, 160))
-    np.testing.assert_allclose(ops.defocus(np.full((120, 160), 0.7), depth, shape=shape), 0.7, rtol=1e-5)
+    np.testing.assert_allclose(ops.defocus(np.full((120, 160), 0.7), depth, psf=shape), 0.7, rtol=1e-5)
     depth = np.where(np.arange(160) < 80, 2.0, 9) + np.zeros((120, 1))
-    blurred = ops.defocus(IMAGE, depth, shape=shape)
+    blurred = ops.defocus(IMAGE, depth, psf=shape)
     np.testing.assert_array_equal(blurred[:, :80], IMAGE[:, :80])
     assert np.abs(blurred[:, 80:].astype(int) - IMAGE[:, 80:]).mean() > 1
 
@@ -92,9 +92,7 @@ def test_classical_estimators_give_metres(method, slack, depth, side):
 @pytest.mark.parametrize("depth", [0.8, 1.0, 1.3])
 def test_zhuo_sim_reads_a_lone_edge_closely(shape, depth):
     spot = np.uint8(50 + 150 * (45.5 - np.hypot(*np.indices((140, 140)) - 70)).clip(0, 1))
-    found = ops.zhuo_sim(
-        ops.defocus(spot, np.full(spot.shape, depth), shape=shape), side="front", shape=shape
-    )
+    found = ops.zhuo_sim(ops.defocus(spot, np.full(spot.shape, depth), psf=shape), side="front", psf=shape)
     assert np.median(found) == pytest.approx(depth, rel=0.03)
 
 

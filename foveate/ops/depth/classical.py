@@ -58,7 +58,7 @@ def _slopes(grey: Array) -> list[Array]:
 
 
 @lru_cache
-def _flattening(shape: Blur) -> tuple[Array, Array]:
+def _flattening(psf: Blur) -> tuple[Array, Array]:
     """The share of its slope that a step keeps under the second blur, and the diameters that give those.
 
     The paper's formula holds for a Gaussian without pixels, and reads a disc as up to twice its size.
@@ -67,7 +67,7 @@ def _flattening(shape: Blur) -> tuple[Array, Array]:
     for diameter in diameters.tolist():
         # A real edge lies a quarter of a pixel from the centre of its steepest pixel, on average.
         step = np.clip(np.arange(-64, 65, dtype=np.float32) + 0.75, 0, 1)[None]
-        before, after = _slopes(cv2.filter2D(step, -1, point_spread(diameter, shape)))
+        before, after = _slopes(cv2.filter2D(step, -1, point_spread(diameter, psf)))
         shares.append(after[0, 64] / before[0, 64])
     return np.maximum.accumulate(shares), diameters
 
@@ -83,7 +83,7 @@ def zhuo_sim(
     near: Near = 0.7,
     far: Far = 10.0,
     side: Side = None,
-    shape: Blur = "disc",
+    psf: Blur = "disc",
 ) -> Array:
     """Depth in metres from how much a second blur flattens each edge (Zhuo and Sim 2011)."""
     depths = _Range(Lens(focal_length, f_number, pixel_size, focus), near, far, side)
@@ -92,7 +92,7 @@ def zhuo_sim(
     edges = cv2.Canny(cv2.convertScaleAbs(blur(grey, sigma=_REBLUR)), 15, 40, L2gradient=True) > 0
     edges &= slopes[0] > slopes[1]
     diameters = np.zeros(grey.shape)
-    diameters[edges] = np.interp(slopes[1][edges] / slopes[0][edges], *_flattening(shape))
+    diameters[edges] = np.interp(slopes[1][edges] / slopes[0][edges], *_flattening(psf))
     return depths.depth(_spread(image, diameters.clip(*depths.diameters), edges * slopes[1]))
 
 
@@ -110,12 +110,12 @@ def _folded(patches: Array) -> list[Array]:
 
 
 @lru_cache(maxsize=2 * _CANDIDATES)
-def _patch_model(diameter: float, shape: Blur) -> tuple[list[Array], Array]:
+def _patch_model(diameter: float, psf: Blur) -> tuple[list[Array], Array]:
     """The axes of each part and their variances, for a scene with Gaussian gradients under this blur."""
     from scipy.linalg import null_space
 
     waves = 4 * np.sin(np.pi * np.arange(128) / 128) ** 2
-    power = np.abs(np.fft.fft2(point_spread(diameter, shape), (128, 128))) ** 2
+    power = np.abs(np.fft.fft2(point_spread(diameter, psf), (128, 128))) ** 2
     power /= waves + waves[:, None] + np.eye(128 * 128, 1).reshape(128, 128)
     y, x = np.divmod(np.arange(_PATCH**2), _PATCH)
     covariance, axes, variances = np.fft.ifft2(power).real[y[:, None] - y, x[:, None] - x], [], []
@@ -148,7 +148,7 @@ def trouve(
     near: Near = 0.7,
     far: Far = 10.0,
     side: Side = None,
-    shape: Blur = "disc",
+    psf: Blur = "disc",
 ) -> Array:
     """Depth in metres from the blur under which each patch of 21 pixels is most likely (Trouve et al.
 
@@ -161,7 +161,7 @@ def trouve(
     )
     patches, (least, most) = windows[::_STRIDE, ::_STRIDE], depths.diameters
     candidates = np.linspace(least, max(min(most, _WIDEST), least), _CANDIDATES)
-    models = [_patch_model(diameter, shape) for diameter in candidates.clip(max=4 * _WIDEST).tolist()]
+    models = [_patch_model(diameter, psf) for diameter in candidates.clip(max=4 * _WIDEST).tolist()]
     # A few rows at a time stay in the cache.
     bands = np.array_split(patches, max(1, min(len(patches), patches[..., 0, 0].size // 400)))
     costs = np.hstack([_costs(band.reshape(-1, _PATCH, _PATCH), models) for band in bands])

@@ -41,7 +41,7 @@ def defocus(
     f_number: FNumber = 2.8,
     pixel_size: PixelSize = 5.6e-6,
     focus: Focus = 2.0,
-    shape: Blur = "disc",
+    psf: Blur = "disc",
 ) -> Array:
     """Simulate a thin lens's depth of field. Near things spread over far ones, and never the other way.
 
@@ -57,7 +57,7 @@ def defocus(
         )
     layers = layer_numbers(blur)
     spreads = [
-        point_spread(layer_diameter(number), shape)
+        point_spread(layer_diameter(number), psf)
         for number in range(int(layers.min()), int(layers.max()) + 1)
     ]
     radii, (height, width) = np.array([len(each) // 2 for each in spreads]), layers.shape

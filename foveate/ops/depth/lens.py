@@ -16,7 +16,9 @@ from foveate.ops.filters.gaussian import gaussian_taps
 # The bounds catch millimetres and micrometres.
 FocalLength = Annotated[float, Interval(gt=0, le=1.5), doc("In metres.")]
 PixelSize = Annotated[float, Interval(gt=0, le=1e-3), doc("On the sensor, in metres.")]
-Blur = Annotated[Literal["disc", "gaussian"], doc("Of a point's blur. The Gaussian has the disc's variance.")]
+Blur = Annotated[
+    Literal["disc", "gaussian"], doc("The shape of a point's blur. The Gaussian has the disc's variance.")
+]
 Focus = Annotated[Positive, doc("The distance that is sharp, in metres.")]
 FNumber = Annotated[Positive, doc("The focal length over the aperture's diameter.")]
 
@@ -62,9 +64,9 @@ def in_metres(depth: Array, name: str = "depth") -> Array:
 
 
 @lru_cache(maxsize=512)
-def point_spread(diameter: float, shape: Blur) -> Array:
+def point_spread(diameter: float, psf: Blur) -> Array:
     """The share of each pixel that a disc covers; or the Gaussian with the disc's variance. It sums to 1."""
-    if shape == "gaussian":
+    if psf == "gaussian":
         return np.outer(*[gaussian_taps(diameter / 4)] * 2)
     radius = max(0, int(np.ceil(diameter / 2 - 0.5)))
     # Each column of the disc, at 16 to a pixel, is cut to each row.

@@ -1,9 +1,9 @@
 """Unwrapping images, and wrapping flat ones into a camera's view."""
 
 from collections.abc import Callable
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from functools import lru_cache
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 import numpy as np
 from annotated_types import Interval, doc
@@ -137,7 +137,8 @@ def _poster(
     return _remembered(Strip(camera, "perspective", shape[1], shape[0], azimuth, angle, fov))
 
 
-class _Window(NamedTuple):
+@dataclass(frozen=True)
+class _Window:
     poster: Strip
     left: int
     top: int

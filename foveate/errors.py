@@ -75,4 +75,4 @@ def located(place: object) -> Iterator[None]:
 def require_extra(extra: str) -> None:
     """Say how to install an extra whose libraries are missing, without importing them."""
     if not all(map(find_spec, _EXTRAS[extra])):
-        raise FoveateError(f"needs the extra `{extra}`: pip install '.[{extra}]' in Foveate's folder")
+        raise FoveateError(f"needs the extra `{extra}`: pip install 'foveate[{extra}]'")

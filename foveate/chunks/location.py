@@ -41,7 +41,7 @@ class Location:
             # Other machines write here too, so a remembered listing would soon be wrong.
             fs, path = url_to_fs(text, use_listings_cache=False)
         except (ImportError, ValueError) as error:
-            extra = "needs the extra `s3`: pip install '.[s3]' in Foveate's folder"
+            extra = "needs the extra `s3`: pip install 'foveate[s3]'"
             raise FoveateError(
                 f"{redacted(text)}: {extra if text.startswith('s3:') else reason(error)}"
             ) from None

@@ -46,7 +46,9 @@ def checker(name: str, kind: Any) -> Callable[[Any], Any]:
         try:
             return adapter.validate_python((value,))[0]
         except ValidationError as error:
-            raise FoveateError(f"{name}={value!r}: {error.errors()[0]['msg'].lower()}") from None
+            first = error.errors()[0]
+            cause = first.get("ctx", {}).get("error") or first["msg"].lower()
+            raise FoveateError(f"{name}={value!r}: {cause}") from None
 
     return check
 

@@ -71,7 +71,7 @@ def track(
 ) -> None:
     """Renumber labels so that each thing keeps its number through its clip."""
     count = foveate.track(**locals(), progress=True)
-    console.out.print(f"Wrote {output}, with {count:,} tracks.")
+    console.out.print(f"Wrote {output}. Things followed: {count:,}.")
 
 
 def _dispatch(command: Callable[..., int], what: str, tokens: Sequence[str]) -> int:

@@ -86,9 +86,7 @@ def _cluster_class(system: str, settings: Mapping[str, Any]) -> Any:
     try:
         import dask_jobqueue
     except ImportError:
-        raise FoveateError(
-            "batch systems need the extra `hpc`: pip install '.[hpc]' in Foveate's folder"
-        ) from None
+        raise FoveateError("batch systems need the extra `hpc`: pip install 'foveate[hpc]'") from None
     cluster_class = getattr(dask_jobqueue, BATCH_SYSTEMS[system])
     accepted = {"scheduler_options", "shared_temp_directory"}
     for job_class in cluster_class.job_cls.__mro__[:-1]:

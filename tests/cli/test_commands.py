@@ -135,4 +135,4 @@ def test_without_the_nets_extra_commands_say_how_to_install_it(sample, refused, 
         ("run", "deep_saliency", sample.store),
         ("train", "saliency", sample.store, "--out", tmp_path / "o"),
     ):
-        assert "pip install '.[nets]'" in refused(*line)
+        assert "pip install 'foveate[nets]'" in refused(*line)

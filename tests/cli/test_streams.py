@@ -74,3 +74,11 @@ def test_dmos(tmp_path, command, refused):
     ):
         table.write_text(RATINGS.replace(old, new))
         assert cause in refused("study", "ratings", table, "--out", tmp_path / "other")
+
+
+def test_a_missing_extra_is_reported_before_any_work(tmp_path, sample, monkeypatch):
+    monkeypatch.setattr("foveate.errors.find_spec", lambda _: None)
+    steps = [{"op": "code_depth", "input": "saliency", "codec": ["contour", "hevc"]}]
+    with pytest.raises(foveate.FoveateError, match=r"codec='hevc': needs the extra `codecs`"):
+        foveate.sweep({"steps": steps}, tmp_path / "out", store=sample.store)
+    assert not (tmp_path / "out").exists()

@@ -90,7 +90,6 @@ def quantisation_parameter(quality: float) -> int:
 
 
 def _video(library: str, pixels: Array, bits: int, quality: float | None) -> bytes:
-    require_extra("codecs")
     import av
 
     encoder: Any = av.CodecContext.create(library, "w")

@@ -6,10 +6,11 @@ from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 from annotated_types import Gt, Interval, doc
+from pydantic import AfterValidator
 
 from foveate.chunks.parameters import checked, choices
 from foveate.chunks.variables import Array
-from foveate.errors import FoveateError
+from foveate.errors import FoveateError, require_extra
 from foveate.ops.codec import anchors
 from foveate.ops.codec.chains import code_cracks, inside_of, outline_of
 from foveate.ops.codec.contour import CONTOUR
@@ -40,8 +41,18 @@ Rate = Annotated[
     Annotated[float, Gt(0)] | None,
     doc("In place of a quality: the most bits per pixel that a stream may take."),
 ]
+
+
+def _installed(codec: str) -> str:
+    """So that a sweep says what it lacks before any work starts."""
+    if codec in ("hevc", "h264"):
+        require_extra("codecs")
+    return codec
+
+
 CodecName = Annotated[
     Literal["contour", "edge", "platelet", "hevc", "h264", "jpeg2000", "jpegxl", "avif"],
+    AfterValidator(_installed),
     doc("contour, edge and platelet are ours; the others are anchors."),
 ]
 

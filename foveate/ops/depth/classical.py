@@ -150,10 +150,7 @@ def trouve(
     side: Side = None,
     psf: Blur = "disc",
 ) -> Array:
-    """Depth in metres from the blur under which each patch of 21 pixels is most likely (Trouve et al.
-
-    2011).
-    """
+    """Depth in metres from the blur under which each 21-pixel patch is most likely (Trouve et al. 2011)."""
     depths = _Range(Lens(focal_length, f_number, pixel_size, focus), near, far, side)
     grey = luma(image) * np.float32(255 / full_scale(image))
     windows = np.lib.stride_tricks.sliding_window_view(

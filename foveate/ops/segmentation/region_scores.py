@@ -1,7 +1,4 @@
-"""The region benchmark of BSDS (Arbelaez et al.
-
-2011): covering, the Rand index and variation of information.
-"""
+"""The region benchmark of BSDS (Arbelaez et al. 2011): covering, Rand index and variation of information."""
 
 from collections.abc import Iterator
 from typing import Any

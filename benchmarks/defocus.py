@@ -74,9 +74,10 @@ def d3net(space: Workspace) -> Iterator[Figure]:
     found = foveate.sweep(example, space.fresh(), store=_nyu(space.data, space.folder), progress=False).mean(
         "item"
     )
-    for name, (_, own) in zip(("focused at 2 m", "sharp"), found.groupby("lens"), strict=True):
+    sharp, blurred = (found.sel(lens=name) for name in ("stored:image", "defocus"))
+    for name, own in (("sharp", sharp), ("focused at 2 m", blurred)):
         detail = ", ".join(f"{score} {own[score].item():.3f}" for score in ("rmse", "delta1", "spearman"))
         yield Figure(f"D3-Net, {name}, relative error", own["rel"].item(), "", detail)
     yield Figure(
-        "the same, lowered by defocus", 100 * (1 - float(found["rel"][1] / found["rel"][0])), "%", at_least=30
+        "the same, lowered by defocus", 100 * (1 - float(blurred["rel"] / sharp["rel"])), "%", at_least=30
     )

@@ -83,8 +83,8 @@ def stereo_pair() -> Scene:
 def disparities() -> Scene:
     """In the 8 bits that depth is usually coded in, and without unknown pixels."""
     pair = stereo_pair().first
-    depth = np.rint(4 * filled(pair["disparity"])) / 4
-    return Scene(_MIDDLEBURY, {"motorcycle": {"image": pair["image"], "depth": depth}})
+    depth, part = np.rint(4 * filled(pair["disparity"])) / 4, np.s_[20:308, 290:722]
+    return Scene(_MIDDLEBURY, {"motorcycle": {"image": pair["image"][part], "depth": depth[part]}})
 
 
 def collages() -> Scene:
@@ -92,7 +92,7 @@ def collages() -> Scene:
     rng, horse, items = np.random.default_rng(0), ~data.horse(), {}
     textures = np.stack([photograph(name, *horse.shape[::-1]) for name in ("brick", "grass", "gravel") * 2])
     y, x = np.indices(horse.shape)
-    for number in range(6):
+    for number in range(4):
         centres = rng.random((2, 5, 1, 1)) * np.reshape(horse.shape, (2, 1, 1, 1))
         labels = np.where(horse, 5, np.hypot(y - centres[0], x - centres[1]).argmin(axis=0))
         image = 0.5 * textures[labels, y, x] + rng.uniform(0, 127, (6, 3))[labels]
@@ -127,11 +127,11 @@ def panoramas() -> Scene:
 
 
 def mirrors() -> Scene:
-    """Four portraits around a mirror camera, from four directions."""
+    """Four portraits around a mirror camera, from two directions."""
     portrait, face = data.astronaut()[:300, 70:380], np.zeros((300, 310), np.int32)
     face[66:162, 107:203] = 1
     items = {}
-    for turn in range(0, 80, 20):
+    for turn in (0, 25):
         views = [
             [ops.wrap(each, camera=MIRROR, azimuth=turn + 90 * wall, fov=65) for wall in range(4)]
             for each in (portrait, face)

@@ -44,7 +44,7 @@ def _codecs(scene: Scene) -> Pictures:
     for codec in ("contour", "jpeg2000"):
         coded = ops.code_depth(depth, codec=codec, rate=_RATE)
         maps[f"{codec} at {coded['bpp']:.2f} bits a pixel"] = coded["decoded_depth"]
-    return {name: depth_colours(1 / each[40:240, 380:680], 1 / depth) for name, each in maps.items()}
+    return {name: depth_colours(1 / each, 1 / depth) for name, each in maps.items()}
 
 
 def _segmentation(_: Scene) -> Pictures:
@@ -90,7 +90,7 @@ def _defocus(scene: Scene) -> Pictures:
     }
 
 
-_RATE = 0.1
+_RATE = 0.15
 
 # Named as their sweep files, and as their pages in the manual.
 SUBJECTS = {

@@ -132,7 +132,7 @@ def test_tracks_and_their_video(store, tmp_path, command, refused):
         for name, level in LEVELS.items()
     }
     foveate.add_maps(store, "labels", save_images(tmp_path / "labels", halves, ".npy"))
-    assert "4 tracks" in command("track", store)[1]
+    assert "followed: 4." in command("track", store)[1]
     assert foveate.open(store)["tracks"][:, 0, [0, 12, 20]].values.tolist() == [[0, 1, 2]] * 5
     assert "choose one" in refused("video", "overlay", store, "--out", tmp_path / "a.gif")
     assert "3 frames" in command("video", "overlay", store, "--out", tmp_path / "a.gif", "--items", "a/*")[1]

@@ -15,8 +15,9 @@ $(READY): pyproject.toml requirements.lock
 demo: $(READY)
 	$(BIN)/foveate demo
 
+# The two processes have a core each, so libraries' own threads would only wait for each other.
 test: $(READY)
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -15,7 +15,7 @@ import foveate
 SIZES = [(40, 60), (60, 40), (40, 60), (33, 47), (40, 60), (21, 64), (40, 60)]
 
 
-@dataclass
+@dataclass(eq=False)
 class Sample:
     folder: Path
     store: Path

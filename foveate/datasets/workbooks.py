@@ -30,7 +30,7 @@ def read_sheets(path: Path) -> dict[str, str]:
             _check_size(path)
         with path.open("rb") as file:
             book = CalamineWorkbook.from_filelike(file)
-        sheets = (book.get_sheet_by_name(name) for name in book.sheet_names)
+        sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names)
         return {sheet.name: _as_text(sheet.to_python(skip_empty_area=False)) for sheet in sheets}
     except (CalamineError, zipfile.BadZipFile) as error:
         raise FoveateError(f"{path}: cannot be read as a workbook ({reason(error)})") from None

@@ -2,6 +2,7 @@
 
 import pickle
 import shutil
+from copy import deepcopy
 from functools import cache, partial
 
 import dask
@@ -98,7 +99,8 @@ def needed(operator, sample):
     return {"mixture": {"model": sample.folder / "mixture" / "mixture.json"}}.get(operator.name, {})
 
 
-def inputs_of(operator, sample, name):
+@cache
+def values_of(sample, name):
     shape, (x, y) = sample.maps[name].shape, sample.points(name)
     others = np.zeros(shape, np.uint32)
     for other, plane in sample.maps.items():
@@ -120,7 +122,11 @@ def inputs_of(operator, sample, name):
         "density": ops.fixation_density(shape, x, y, sigma=3),
     }
     known["found_hierarchy"] = ops.contours(known["image"])["hierarchy"]
-    known |= {role: known[variable] for role, variable in ROLES.items()}
+    return known | {role: known[variable] for role, variable in ROLES.items()}
+
+
+def inputs_of(operator, sample, name):
+    known = deepcopy(values_of(sample, name))
     known |= {} if "mask" in operator.optional else {"mask": known["holes"]}
     for choices in operator.either:
         for passed_over in [key for key in choices if key in known][1:]:
@@ -136,6 +142,7 @@ def untimed(result):
     )
 
 
+@cache
 def eager(operator, sample, name):
     result = operator(**inputs_of(operator, sample, name), **needed(operator, sample))
     return (
@@ -153,6 +160,15 @@ def assert_equals_eager(dataset, operator, sample):
             assert found.dtype == np.asarray(expected).dtype
 
 
+@cache
+def with_garbage(sample):
+    dataset = foveate.open(sample.store).compute()
+    padding = (dataset["y"] >= dataset["height"]) | (dataset["x"] >= dataset["width"])
+    for name, garbage in (("image", 201), ("saliency", np.nan), ("density", 1e30), ("disparity", np.inf)):
+        dataset[name] = dataset[name].where(~padding, garbage)
+    return dataset
+
+
 @settings(max_examples=3, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     chunks=st.fixed_dictionaries(
@@ -165,12 +181,9 @@ def assert_equals_eager(dataset, operator, sample):
     )
 )
 def test_lazy_equals_eager_under_any_chunking_and_garbage_padding(operator, sample, chunks):
-    dataset = foveate.open(sample.store).compute()
-    padding = (dataset["y"] >= dataset["height"]) | (dataset["x"] >= dataset["width"])
-    for name, garbage in (("image", 201), ("saliency", np.nan), ("density", 1e30), ("disparity", np.inf)):
-        dataset[name] = dataset[name].where(~padding, garbage)
+    dataset = with_garbage(sample).chunk(chunks)
     assert_equals_eager(
-        foveate.apply(dataset.chunk(chunks), operator, output="out", **needed(operator, sample)).compute(),
+        foveate.apply(dataset, operator, output="out", **needed(operator, sample)).compute(),
         operator,
         sample,
     )

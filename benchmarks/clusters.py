@@ -2,7 +2,6 @@
 
 import multiprocessing
 import shutil
-import statistics
 import sys
 import time
 from collections.abc import Iterator
@@ -41,7 +40,7 @@ steps = [
     {op = "saliency_scores", input = "image", sigma = 2},
 ]
 """
-_COPIES = 4
+_COPIES, _ROUNDS = 4, 5
 _in_memory: list[np.ndarray] = []
 
 
@@ -84,29 +83,34 @@ def overhead(space: Workspace) -> Iterator[Figure]:
     foveate.import_dataset(folder, store := space.fresh() / "store.zarr")
     _in_memory[:] = [np.asarray(Image.open(path)) for path in space.stimuli.iterdir()]
     count, each = _COPIES * len(_in_memory), timed(lambda: _from_memory(0), 20)
-    definition, seconds = {"store": store, "steps": [{"op": smoothness}]}, {"pool": [], "two": [], "one": []}
+    definition = {"store": store, "steps": [{"op": smoothness}]}
     with (
         multiprocessing.get_context("fork").Pool(2) as pool,
         foveate.connect("local", 2, progress=False) as two,
+        foveate.connect("local", 1, progress=False) as one,
     ):
-        ways = {
-            "pool": lambda: pool.map(_from_memory, range(count), 10),
-            "two": partial(_sweep_on, two, definition, space),
-        }
-        for name in [*ways] * 4:  # in turn, since the machine's speed drifts
-            seconds[name].append(once(ways[name]))
-        tasks = two.client.cluster.scheduler.n_tasks / 4
-    with foveate.connect("local", 1, progress=False) as one:
-        seconds["one"] = [once(partial(_sweep_on, one, definition, space)) for _ in range(2)]
+        ways = (
+            lambda: pool.map(_from_memory, range(count), 10),
+            *(partial(_sweep_on, runner, definition, space) for runner in (two, one)),
+        )
+        # In turn, since the machine's speed drifts. The first round warms up.
+        bare, ours, alone = np.transpose([[once(way) for way in ways] for _ in range(_ROUNDS + 1)][1:])
+        tasks = two.client.cluster.scheduler.n_tasks / (_ROUNDS + 1)
     _in_memory.clear()
-    bare, ours, alone = (statistics.median(times[1:]) for times in seconds.values())
-    detail = f"{duration(ours)} against {duration(bare)}; the operator takes {duration(each)}"
-    yield Figure("a sweep with its report / a bare process pool", ours / bare, "x", detail, at_most=1.15)
-    yield speedup("the same sweep, two workers / one", alone, ours, 1.8)
+    slower, gain = ours / bare, alone / ours
+    yield Figure(
+        "a sweep with its report / a bare process pool",
+        np.median(slower),
+        "x",
+        f"{slower.min():.2f} to {slower.max():.2f}; the operator takes {duration(each)}",
+        at_most=1.15,
+    )
+    detail = f"{gain.min():.2f} to {gain.max():.2f}"
+    yield Figure("the same sweep, two workers / one", np.median(gain), "x", detail, at_least=1.8)
     stored = sum(path.stat().st_size for path in store.rglob("*") if path.is_file())
     yield Figure(
         "bytes that a worker reads from the store",
-        stored / ours / 2 / 1e6,
+        stored / np.median(ours) / 2 / 1e6,
         "MB/s",
         f"{stored / tasks / 1e6:.0f} MB a task",
     )

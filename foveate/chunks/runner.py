@@ -17,7 +17,7 @@ Task = TypeVar("Task", bound=Sized)
 Result = TypeVar("Result")
 
 # Long enough to hide the scheduler's cost, short enough that little is lost when a run is interrupted.
-_TASK_SECONDS = 0.5
+_FIRST_TASK_SECONDS, _MOST_TASK_SECONDS = 0.5, 2.0
 
 
 class WorkerLostError(FoveateError):
@@ -142,11 +142,15 @@ class Runner:
 
 
 class Pace:
-    """Cuts items into tasks of about half a second, by the time that earlier tasks took."""
+    """Cuts items into tasks by the time that earlier ones took.
+
+    The first are short, for early results. Later ones are longer, since each costs the scheduler some time.
+    """
 
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
         self._items_a_task = 1.0
+        self._worked = 0.0
 
     def blocks(self, items: Array) -> Iterator[Array]:
         start = 0
@@ -157,4 +161,6 @@ class Pace:
             start += count
 
     def record(self, count: int, seconds: float) -> None:
-        self._items_a_task = min(4 * self._items_a_task, count * _TASK_SECONDS / seconds)
+        self._worked += seconds
+        wanted = min(_FIRST_TASK_SECONDS + self._worked / 4, _MOST_TASK_SECONDS)
+        self._items_a_task = min(4 * self._items_a_task, count * wanted / seconds)

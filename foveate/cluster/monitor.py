@@ -14,8 +14,8 @@ from foveate.chunks.variables import Array
 if TYPE_CHECKING:
     from foveate.cluster.sweep import Sweep
 
-_SECONDS_BETWEEN_EVENTS = 0.5
-_RATE_OVER_EVENTS = 40
+_SECONDS_BETWEEN_EVENTS = 1
+_RATE_OVER_EVENTS = 20
 _SHOWN = 10
 
 

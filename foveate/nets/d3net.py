@@ -1,6 +1,6 @@
 """D3-Net (Carvalho et al. 2018): DenseNet-121, and a decoder with skip connections."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +56,11 @@ class D3Net(nn.Module):
         self.start = nn.Parameter(torch.tensor([float(np.log(typical)), 0.0]))
         self.to(memory_format=torch.channels_last)
 
+    def train(self, mode: bool = True) -> "D3Net":
+        super().train(mode)
+        self.encoder.eval()  # batches are too small to improve on ImageNet's statistics
+        return self
+
     def encode(self, colours: Tensor) -> list[Tensor]:
         return self.encoder(standardised(colours))[::-1]
 
@@ -84,6 +89,9 @@ class Depth(Objective):
 
     def notes(self) -> dict[str, Any]:
         return {"loss": self._name}
+
+    def pretrained(self) -> Iterable[nn.Parameter]:
+        return self.network.encoder.parameters()
 
     def forward(self, batch: Batch) -> Batch:
         logs, log_variances = self.network.decode(self.network.encode(batch["colours"])).unbind(1)

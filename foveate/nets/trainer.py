@@ -2,8 +2,9 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from itertools import product
 from time import perf_counter
 from typing import Any, Protocol
 
@@ -26,6 +27,9 @@ Batch = dict[str, Tensor]
 History = list[dict[str, float]]
 
 _WARM_UP = 0.1
+# A pretrained part waits for this share of the run, and then learns at this share of the rate. Gradients
+# through untrained layers would erase what it knows.
+_WAIT, _GENTLE = 0.3, 0.2
 
 
 class Samples(Protocol):
@@ -48,6 +52,10 @@ class Objective(nn.Module):
     def notes(self) -> dict[str, Any]:
         """What is needed, besides the weights, to build the network again."""
         return {}
+
+    def pretrained(self) -> Iterable[nn.Parameter]:
+        """The parameters that start late, and learn slowly."""
+        return ()
 
 
 @dataclass(frozen=True)
@@ -113,9 +121,16 @@ class Trainer:
             torch.manual_seed(plan.seed)
             self.objective = build().to(self._device)
         learned = [each for each in self.objective.parameters() if each.requires_grad]
+        self._pretrained = set(self.objective.pretrained())
         groups: list[dict[str, Any]] = [
-            {"params": [each for each in learned if each.ndim > 1], "weight_decay": plan.weight_decay},
-            {"params": [each for each in learned if each.ndim <= 1], "weight_decay": 0},
+            {
+                "params": [
+                    each for each in learned if (each in self._pretrained, each.ndim > 1) == (slow, decays)
+                ],
+                "weight_decay": plan.weight_decay * decays,
+                "peak": plan.learning_rate * (_GENTLE if slow else 1),
+            }
+            for slow, decays in product((False, True), (True, False))
         ]
         self._optimiser = torch.optim.AdamW(groups, plan.learning_rate, fused=True)
         self._dtype = fast_dtype(self._device)
@@ -149,7 +164,7 @@ class Trainer:
         """The model file gets the epoch with the best validation loss, or the last. Each calls `report`."""
         model: nn.Module = self.objective
         if self._team.size > 1:
-            model = nn.parallel.DistributedDataParallel(model)
+            model = nn.parallel.DistributedDataParallel(model, find_unused_parameters=bool(self._pretrained))
         left = range(len(self.history), self._plan.epochs)
         bar = counting("train", len(left) * len(training), progress and self._team.leads and bool(left))
         with bar as advance, torch.random.fork_rng(devices=[self._device] * (self._device.type == "cuda")):
@@ -200,9 +215,9 @@ class Trainer:
         for number, batch in enumerate(self._loader(batches)):
             done = (epoch + (number + 0.5) / len(batches)) / plan.epochs
             for group in self._optimiser.param_groups:
-                group["lr"] = (
-                    plan.learning_rate * min(done / _WARM_UP, 1) * (1 + math.cos(math.pi * done)) / 2
-                )
+                group["lr"] = group["peak"] * min(done / _WARM_UP, 1) * (1 + math.cos(math.pi * done)) / 2
+            for parameter in self._pretrained:
+                parameter.requires_grad_(done >= _WAIT)
             sums = self._measure(model, batch)
             self._optimiser.zero_grad()
             # Processes average their gradients. Each sample weighs the same, in a short batch too.

@@ -45,9 +45,14 @@ class Line(Objective):
             return {"loss": self.noise((self.network(batch["x"]) - batch["y"]) ** 2).mean((1, 2))}
 
 
-def train(folder, epochs=30, rate=0.2, dropout=0.0, validation=None, report=lambda: None):
+class KnownOffset(Line):
+    def pretrained(self):
+        return [self.network.bias]
+
+
+def train(folder, epochs=30, rate=0.2, dropout=0.0, validation=None, report=lambda: None, kind=KnownOffset):
     with hardware.team() as team:
-        trainer = Trainer(lambda: Line(dropout), Plan(epochs, 4, rate, 0, 0), Location.of(folder), {}, team)
+        trainer = Trainer(lambda: kind(dropout), Plan(epochs, 4, rate, 0, 0), Location.of(folder), {}, team)
         trainer.resume()
         trainer.fit(Points(17), validation, False, report)
     return trainer
@@ -60,16 +65,24 @@ def line_in(folder):
 
 def test_it_learns_and_leaves_the_global_seed_alone(tmp_path):
     before = torch.get_rng_state()
-    trainer = train(tmp_path, validation=Points(5))
+    trainer = train(tmp_path, validation=Points(5), kind=Line)
     assert line_in(tmp_path) == pytest.approx((3, -1), abs=0.02)
     assert trainer.history[0]["validation_loss"] > 1 > 100 * trainer.best["validation_loss"]
     assert torch.equal(torch.get_rng_state(), before)
 
 
 def test_the_model_file_holds_the_best_epoch(tmp_path):
-    trainer = train(tmp_path, rate=0.05, validation=Points(9, slope=1))
+    trainer = train(tmp_path, rate=0.05, validation=Points(9, slope=1), kind=Line)
     assert 1 < trainer.best["epoch"] < 30
     assert line_in(tmp_path)[0] == pytest.approx(1, abs=0.4)
+
+
+def test_a_pretrained_part_starts_late(tmp_path):
+    lines = []
+    train(tmp_path, epochs=10, report=lambda: lines.append(line_in(tmp_path)))
+    slopes, offsets = np.transpose(lines)
+    assert slopes[0] != slopes[1]
+    assert offsets[0] == offsets[2] != offsets[3]
 
 
 def test_an_interrupted_run_ends_as_an_unbroken_one(tmp_path):
